@@ -7,7 +7,6 @@ import gymnasium as gym
 import numpy as np
 
 import distmaze
-from distmaze.a3c.ledger import ServerState
 from distmaze.a3c.serial import SerialTeam
 
 _95_PERCENT = 0.95
@@ -48,7 +47,7 @@ def serial_time_to_95(seed, steps, settings):
 def cartpole(seed):
     """Trains in stretches and scores 100 fresh episodes after each, outside the clock, as for the peer."""
     run = distmaze.train(config="cartpole", seed=seed, steps=5120, workers=1, serial=True)
-    team, seconds = SerialTeam(run.setup, ServerState.fresh(run.agent.untrained().weights), 1), 0.0
+    team, seconds = SerialTeam(run.setup, run.setup.server_state(), 1), 0.0
     state = team.server.state
     while state.steps < 4e5:
         began = time.perf_counter()

@@ -1,7 +1,7 @@
 """Every setting, its range and its fixed default; docs/settings.md explains them.
 
-Settings remember which of them were given. Many of the others are then derived from the task, except under
-`run.format = 1`, which keeps the fixed defaults. So a fixed default never changes, and that of a new
+Settings remember which of them were given. Many of the others are then derived from the task, by the rules of
+`run.format`; format 1 keeps the fixed defaults. So a fixed default never changes, and that of a new
 setting is the one that leaves results as they were.
 """
 
@@ -17,9 +17,10 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 from distmaze.documents import AnyCase, OneOrMore, Schema, locate, parse_toml, read_text, validate
 from distmaze.errors import DistmazeError
 
-VERSION = "0.2.0"
-FORMAT = 2  # of configs and of everything in a run's folder
+VERSION = "0.3.0"
+FORMAT = 3  # of configs and of everything in a run's folder
 CONFIG = "config.toml"
+MOST_TRIES = 10**7  # the server counts them in float32
 
 
 def _whole(given: Any) -> Any:
@@ -87,6 +88,7 @@ class InputSettings(Schema):
 class NetworkSettings(Schema):
     hidden: Annotated[OneOrMore[Units], Field(max_length=16)] = Field(default_factory=lambda: [64, 64])
     memory: int = Field(default=0, ge=0, le=1024)
+    timescale: float = Field(default=1.0, ge=1, le=1e6)
     silence: OneOrMore[str] = Field(default_factory=list)
 
 
@@ -103,10 +105,17 @@ class LearningSettings(Schema):
 
 
 class ExplorationSettings(Schema):
-    steps: Annotated[int, BeforeValidator(_whole), Field(ge=0, le=10**15)] = 0
+    tries: Annotated[int, BeforeValidator(_whole), Field(ge=0, le=MOST_TRIES)] = 0
+    steps: Annotated[int, BeforeValidator(_whole), Field(ge=0, le=10**15)] | None = None
     bonus: float = Field(default=0.0, ge=0, le=1e6)
     entropy: float = Field(default=0.0, ge=0, le=1e6)
     reward_weight: float = Field(default=1.0, gt=0, le=1)
+    penalty_weight: Annotated[float, Field(gt=0, le=1)] | None = None
+
+    @property
+    def alters_learning(self) -> bool:
+        """Whether a level of exploration above 0 would change anything."""
+        return bool(self.bonus or self.entropy or min(self.reward_weight, self.penalty_weight or 1) < 1)
 
 
 class OptimiserSettings(Schema):

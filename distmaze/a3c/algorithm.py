@@ -5,7 +5,8 @@ The loss of a step with return R and advantage A = R - V(s), with R held fixed, 
     -A log pi(a | s)  +  value_weight * (R - V(s))^2  -  entropy * H(pi(. | s))
 
 and the gradient is that of its mean over the rollout's steps. Steps that share a row of outputs share a
-backward pass, so their errors are summed first. A runner only carries pushes from `Worker` to `Server`.
+backward pass, so their errors are summed first. While a worker explores, the first term's advantage is that of a
+shaped reward (exploration.py). A runner only carries pushes from `Worker` to `Server`.
 """
 
 from collections.abc import Callable
@@ -13,7 +14,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from distmaze.a3c.exploration import Novelty, find_bonuses, new_novelty
+from distmaze.a3c import coverage, exploration
+from distmaze.a3c.exploration import Novelty, Shaping
 from distmaze.a3c.layers import Stack
 from distmaze.a3c.ledger import DIVERGED_AFTER, ServerState, add_totals
 from distmaze.a3c.memory import Memory
@@ -21,16 +23,16 @@ from distmaze.a3c.network import Outputs, backpropagate
 from distmaze.a3c.rollout import ACTS, PAUSES, Rollout
 from distmaze.a3c.setup import Setup
 from distmaze.a3c.vector_math import f32, log
-from distmaze.jit import bind, inlined, kernel
-from distmaze.settings import OptimiserSettings
+from distmaze.jit import bind, inlined, kernel, shared
+from distmaze.settings import Settings
 from distmaze.world.returns import lambda_return
 from distmaze.world.sampling import generator
 
 _LARGEST_NORM = 1e18  # its square is still a float32
 
-# push(gradient, totals, version, weights) hands over a gradient, and writes the server's weights and their
-# version, which is the pushes and the steps so far, into the last two. It returns the run's steps.
-Push = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], float]
+# push(gradient, totals, visits, version, weights) hands over the first three, and writes the server's weights and
+# their version into the last two. A version is the ledger's pushes, steps and `explored`. It returns the run's steps.
+Push = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray], float]
 
 
 class Worker:
@@ -39,24 +41,36 @@ class Worker:
         random = generator(setup.settings.run.seed, "worker", number)
         self.actor = actor = setup.actor(learning.t_max, learning.environments, random)
         self.weights, self.gradient = np.zeros((2, setup.architecture.size), np.float32)
-        self.version, self.totals, self._cut = np.zeros(2), actor.rollout.totals, setup.cut_weights()
-        novelty = new_novelty(setup, actor)
+        self.version = np.zeros(3)
+        self.totals = actor.rollout.totals
+        self._cut = setup.cut_weights()
+        novelty = exploration.new_novelty(setup, actor)
+        self._visits = novelty.visits
+        # All that a resume needs. A checkpoint stores them under these names.
         self.state: dict[str, Any] = actor.state | {
             "weights": self.weights,
             "version": self.version,
-        }  # all that a resume needs
-        self.state |= {"visits": novelty.visits, "all_visits": novelty.all_visits}
+            "visits": novelty.recent_visits,
+            "all_visits": novelty.all_visits,
+            "pairs_visited": novelty.pairs_visited,
+            "corrections": novelty.corrections,
+        }
         loss = Loss(*(float(getattr(learning, name)) for name in Loss._fields))
-        sums = Sums(np.zeros(actor.network.outputs.linear.shape), *np.zeros((2, learning.environments)))
+        by_row = np.zeros((2, *actor.network.outputs.linear.shape))
+        sums = Sums(*by_row, *np.zeros((2, learning.environments)))
         self._accumulate = bind(_accumulate, *actor.network, actor.rollout, novelty, loss, sums, self.gradient)
 
     def cycle(self, push: Push) -> float:
         """One pass of the paper's outer loop; returns the run's steps, or infinity if it must end."""
         rows = self.actor.act(self.weights)  # t_max steps of the policy
+        return self.learn(rows, push)
+
+    def learn(self, rows: int, push: Push) -> float:
+        """The rest of a cycle, once the actor has filled its rollout and said how many rows that took."""
         self._accumulate(self.weights, self.version, rows)
         if len(self._cut):
             self.gradient[self._cut] = 0
-        return push(self.gradient, self.totals, self.version, self.weights)
+        return push(self.gradient, self.totals, self._visits[:rows], self.version, self.weights)
 
 
 class Loss(NamedTuple):
@@ -70,6 +84,7 @@ class Loss(NamedTuple):
 
 class Sums(NamedTuple):
     advantage: np.ndarray  # [rows, actions + 1] summed by the action taken; then the number of steps
+    shaped_advantage: np.ndarray  # the same for the shaped reward, where the critic does not learn that
     next_return: np.ndarray  # [copies]
     next_value: np.ndarray
 
@@ -88,40 +103,75 @@ def _accumulate(
     version: np.ndarray,
     rows: int,
 ) -> None:
-    exploring = find_bonuses(novelty, rollout, rows, version[1])
-    _sum_advantages(rollout, outputs.linear, loss, sums, novelty, exploring)
+    plan = novelty.plan
+    level = exploration.exploration_level(plan, version[1], version[2])
+    if version[1] < plan.steps:  # even at a level of 0, as a new place may turn up
+        exploration.count_visits(novelty, rollout, rows, version[1])
+    if level:
+        exploration.find_bonuses(novelty, rows, level)
+    shaping = exploration.shaping_at(plan, level)
+
+    if level and plan.spares_critic:
+        for_policy = sums.shaped_advantage
+        _sum_advantages(rollout, outputs.linear, loss, sums, novelty, shaping, for_policy)
+        exploration.learn_corrections(novelty, rows)
+        _sum_advantages(rollout, outputs.linear, loss, sums, novelty, Shaping(0.0, 1.0, 1.0, 1.0), sums.advantage)
+    else:
+        for_policy = sums.advantage
+        _sum_advantages(rollout, outputs.linear, loss, sums, novelty, shaping, for_policy)
+
+    # The value loss is turned down with the rewards, or it would take over the hidden layers.
+    value_weight = loss.value_weight * shaping.value_weight
+    entropy_weight = loss.entropy + level * plan.entropy
     output_rows = rows if memory is None else rollout.kind.size
-    _output_error(outputs, output_rows, sums.advantage, loss, exploring * novelty.entropy, rollout.totals[()])
+    totals = rollout.totals[()]
+    _output_error(outputs, output_rows, for_policy, sums.advantage, entropy_weight, value_weight, loss.balance, totals)
     backpropagate(dense, memory, weights, rollout, rows, gradient)
 
 
-@inlined
+@shared
 def _sum_advantages(
-    rollout: Rollout, linear: np.ndarray, loss: Loss, sums: Sums, novelty: Novelty, exploring: float
+    rollout: Rollout,
+    linear: np.ndarray,
+    loss: Loss,
+    sums: Sums,
+    novelty: Novelty,
+    shaping: Shaping,
+    advantages: np.ndarray,
 ) -> None:
-    """Walk back through the rollout with R <- r + discount * R."""
+    """Walk back through the rollout with R <- r + discount * R, and add to `advantages`."""
     slots, copies = rollout.kind.shape
-    last, reward_weight = np.uint64(linear.shape[1] - 1), novelty.reward_weight**exploring
-    advantages, next_return, next_value = sums
+    last = np.uint64(linear.shape[1] - 1)
+    next_return, next_value = sums.next_return, sums.next_value
     for copy in range(copies):
-        next_return[copy] = next_value[copy] = linear[rollout.output_row[slots, copy], last]
+        value = float(np.float64(linear[rollout.output_row[slots, copy], last]))
+        if shaping.level:
+            value = exploration.shaped_value(novelty, shaping, rollout.input_row[slots, copy], value)
+        next_return[copy] = next_value[copy] = value
     steps, rewarded, squares = 0, 0, 0.0
     for slot in range(slots - 1, -1, -1):
-        rows, actions = rollout.output_row[slot], rollout.action[slot]
+        inputs, rows, actions = rollout.input_row[slot], rollout.output_row[slot], rollout.action[slot]
         rewards, kinds = rollout.reward[slot], rollout.kind[slot]
         for copy in range(copies):
             row = rows[copy]
-            value = target = float(np.float64(linear[row, last]))
+            value = float(np.float64(linear[row, last]))
+            if shaping.level:
+                value = exploration.shaped_value(novelty, shaping, inputs[copy], value)
+            target = value
             if kinds[copy] != PAUSES:
-                reward = np.float64(f32(loss.reward_scale * rewards[copy]))  # rounded, so that units leave no trace
+                # Rounded, so that the units of reward leave no trace.
+                reward = float(np.float64(f32(loss.reward_scale * rewards[copy])))
                 rewarded += 1 if reward > 0 else 0
-                if exploring:
-                    reward = reward_weight * reward + novelty.bonuses[rollout.input_row[slot, copy], actions[copy]]
+                if shaping.level:
+                    reward = exploration.shaped_reward(novelty, shaping, inputs[copy], actions[copy], reward)
                 discount = loss.discount if kinds[copy] == ACTS else 0.0
                 target = lambda_return(reward, discount, loss.gae_lambda, next_value[copy], next_return[copy])
-                advantages[row, actions[copy]] += target - value
+                advantage = target - value
+                advantages[row, actions[copy]] += advantage
                 advantages[row, last] += 1
-                squares += (target - value) * (target - value)
+                if shaping.level:
+                    novelty.errors[inputs[copy]] += advantage
+                squares += advantage * advantage
                 steps += 1
             next_return[copy], next_value[copy] = target, value
     totals = rollout.totals[()]
@@ -129,8 +179,17 @@ def _sum_advantages(
 
 
 @inlined
-def _output_error(outputs: Outputs, rows: int, advantages: np.ndarray, loss: Loss, extra: float, totals: Any) -> None:
-    """d loss / d outputs. Leaves `advantages` zero for the next rollout."""
+def _output_error(
+    outputs: Outputs,
+    rows: int,
+    for_policy: np.ndarray,
+    for_critic: np.ndarray,
+    entropy_weight: float,
+    value_weight: float,
+    balance: float,
+    totals: Any,
+) -> None:
+    """d loss / d outputs, from two sums of advantages that may be one. Leaves them zero for the next rollout."""
     policy, error, logs = outputs.policy, outputs.error, outputs.cumulative
     actions = policy.shape[1]
     flat_policy, flat_logs = policy.reshape(policy.size), logs.reshape(logs.size)
@@ -139,21 +198,23 @@ def _output_error(outputs: Outputs, rows: int, advantages: np.ndarray, loss: Los
     all_steps = max(totals["steps"], 1.0)
     policy_loss = total_entropy = 0.0
     for row in range(rows):
-        steps, advantage, entropy = advantages[row, actions], 0.0, f32(0)
+        steps = for_policy[row, actions]
+        advantage, value_error, entropy = 0.0, 0.0, f32(0)
         for action in range(actions):
-            advantage += advantages[row, action]
-            policy_loss -= advantages[row, action] * logs[row, action]
+            advantage += for_policy[row, action]
+            value_error += for_critic[row, action]
+            policy_loss -= for_policy[row, action] * logs[row, action]
             entropy -= policy[row, action] * logs[row, action]
         total_entropy += steps * entropy
         per_step = 1 / all_steps
-        if loss.balance:  # rare observations count for more
-            per_step *= (all_steps / rows / max(steps, 1.0)) ** loss.balance
+        if balance:  # rare observations count for more
+            per_step *= (all_steps / rows / max(steps, 1.0)) ** balance
         for action in range(actions):
-            from_entropy = (loss.entropy + extra) * steps * (logs[row, action] + entropy)
-            error[row, action] = per_step * (policy[row, action] * (advantage + from_entropy) - advantages[row, action])
-            advantages[row, action] = 0
-        error[row, actions] = per_step * -2 * loss.value_weight * advantage
-        advantages[row, actions] = 0
+            from_entropy = entropy_weight * steps * (logs[row, action] + entropy)
+            error[row, action] = per_step * (policy[row, action] * (advantage + from_entropy) - for_policy[row, action])
+            for_policy[row, action] = for_critic[row, action] = 0
+        error[row, actions] = per_step * -2 * value_weight * value_error
+        for_policy[row, actions] = for_critic[row, actions] = 0
     totals["policy_loss"], totals["entropy"] = policy_loss, total_entropy
 
 
@@ -167,19 +228,22 @@ class Optimiser(NamedTuple):
 
 
 class Server:
-    """Holds the shared weights and RMSProp's statistics."""
+    """Holds the shared weights, RMSProp's statistics, and the count of what the workers have tried."""
 
-    def __init__(self, settings: OptimiserSettings, state: ServerState) -> None:
+    def __init__(self, settings: Settings, state: ServerState) -> None:
         self.state = state.copy()
-        self.push: Push = bind(_push, self.state, Optimiser(**settings.model_dump()))
+        optimiser = Optimiser(**settings.optimiser.model_dump())
+        self.push: Push = bind(_push, self.state, optimiser, float(settings.exploration.tries))
 
 
 @kernel
 def _push(
     state: ServerState,
     optimiser: Optimiser,
+    enough_tries: float,
     gradient: np.ndarray,
     totals: np.ndarray,
+    visits: np.ndarray,
     version: np.ndarray,
     weights: np.ndarray,
 ) -> float:
@@ -189,6 +253,9 @@ def _push(
     norm = np.sqrt(squares)
     if norm < _LARGEST_NORM:
         add_totals(ledger, totals[()], norm, max(ledger["pushes"] - version[0], 0.0))
+        if enough_tries:
+            coverage.add_tries(state.tries, visits)
+            coverage.survey(state.tries, enough_tries, ledger)
         shrink = f32(optimiser.clip / norm if 0 < optimiser.clip < norm else 1)
         for weight in range(len(gradient)):
             state.pending[weight] += shrink * gradient[weight]
@@ -199,7 +266,7 @@ def _push(
     else:
         ledger["refused"] += 1
         ledger["refused_lately"] += 1
-    version[0], version[1] = ledger["pushes"], ledger["steps"]
+    version[0], version[1], version[2] = ledger["pushes"], ledger["steps"], ledger["explored"]
     for weight in range(len(weights)):
         weights[weight] = state.weights[weight]
     return np.inf if ledger["refused_lately"] >= DIVERGED_AFTER else float(ledger["steps"])
@@ -208,7 +275,7 @@ def _push(
 @inlined
 def _rmsprop(state: ServerState, optimiser: Optimiser, share: np.float32) -> None:
     """g <- decay * g + (1 - decay) * d^2, then weights <- weights - rate * d / sqrt(g + epsilon)."""
-    weights, mean_square, pending, _ = state
+    weights, mean_square, pending = state.weights, state.mean_square, state.pending
     rate, epsilon = f32(optimiser.rate), f32(optimiser.epsilon)
     fresh, limit = f32(1 - optimiser.decay), f32(optimiser.step_limit or np.inf)
     for weight in range(len(weights)):

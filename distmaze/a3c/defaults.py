@@ -1,58 +1,125 @@
 """A3C's settings, derived from the task. docs/algorithm.md gives the rules and their reasons."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from distmaze.settings import FORMAT, Settings
+from distmaze.a3c import format2
+from distmaze.a3c.setup import Setup
+from distmaze.settings import MOST_TRIES, Settings
 from distmaze.world.demands import rounded
 from distmaze.world.gym_tasks import GymTask
 from distmaze.world.loading import AnyTask
+from distmaze.world.memory_span import LONGEST_SPAN
 from distmaze.world.task import Task
 
 _UPDATES, _MOST_UPDATES = 4000, 40_000
-_EXPLORING_SHARE = 0.6  # of the budget
+_FEWEST_COPIES, _MOST_COPIES = 32, 256
 _RECURRENT = {"learning.environments": 32, "learning.t_max": 20, "learning.gae_lambda": 0.9, "optimiser.rate": 0.004}
+# A search that tried all pairs of observation and action evenly would last this many updates: time for a policy
+# to form, and then more for each pair.
+_SEARCH_UPDATES, _SEARCH_UPDATES_A_PAIR = 400, 0.5
 
 
 def derive(settings: Settings, task: AnyTask) -> Settings:
     """Fill in what was not given, but for what depends on the number of workers."""
-    if settings.run.format < FORMAT:
+    if settings.run.format == 1:
         return settings
     if not isinstance(task, Task):
         return _for_gymnasium(settings, task)
-    demands, found = task.demands, task.references
-    if demands.easy and not (task.hides_state or settings.network.memory):
-        settings = settings.filled({"learning.discount": demands.discount})
-        return settings.filled({"learning.reward_scale": _scale(task, settings, 3.26), "run.steps_per_worker": 500_000})
+    # The easy settings take long strides, which one stream of experience is too noisy for.
+    one_stream = settings.learning.environments == 1 and settings.run.format >= 3
+    if task.demands.easy and not (task.hides_state or settings.network.memory or one_stream):
+        return _for_easy_task(settings, task)
+    if settings.run.format == 2:
+        return format2.derive(settings, task)
 
-    usual: dict[str, Any] = {"learning.discount": demands.discount, "learning.environments": 256, "learning.t_max": 32}
-    usual |= {"learning.balance": 0.5, "optimiser.rate": 0.003, "optimiser.step_limit": 1.0, "optimiser.epsilon": 1e-10}
-    faint = 1.0
-    if settings.network.memory:
-        if found.floor > 0:  # where skill adds little to luck, the signal is faint
-            faint = np.clip(0.6 * found.ceiling / max(found.ceiling - found.floor, 1e-9 * found.ceiling), 1, 4)
-        usual |= _RECURRENT | ({"learning.environments": 64, "learning.gae_lambda": 0.5} if faint > 3 else {})
-    elif task.hides_state and found.score(found.best_memoryless) < 0.99:
-        # An observation's value misleads when it stands for several states, so returns span the episode.
-        usual |= {"learning.discount": max(demands.discount, 1 - 1 / max(2 * task.steps, 10))}
-        usual |= {"learning.t_max": min(task.steps, 200), "learning.value_weight": 0.05, "optimiser.rate": 0.002}
+    usual = _usual_settings(settings, task)
+    if one_stream:
+        usual["learning.balance"] = 0.0  # one rollout's counts say little of what is rare, and would bias the values
     settings = settings.filled(usual)
 
     learning = settings.learning
-    a_step = max(1 - learning.discount, 1 / (32 * task.steps))  # what a step is worth beside the values
-    size = max(1, demands.distance / 30) * max(1, task.observations * len(task.actions) / 1500) ** 0.5
-    batch = min(learning.environments * learning.t_max, usual["learning.environments"] * usual["learning.t_max"])
-    return settings.filled(
-        {
-            "run.steps_per_worker": int(rounded(min(_UPDATES * (size * faint), _MOST_UPDATES) * batch / 2)),
-            "learning.reward_scale": _scale(task, settings, 2.0),
-            "learning.entropy": rounded(0.003 * a_step),
-            "exploration.bonus": rounded(a_step),
-            "exploration.entropy": 0.0 if "learning.entropy" in settings.given else rounded(0.2 * a_step),
-            "exploration.reward_weight": 0.01,
-        }
-    )
+    usual_batch = usual["learning.environments"] * usual["learning.t_max"]
+    batch = min(learning.environments * learning.t_max, usual_batch)
+    step_worth = max(1 - learning.discount, 1 / (32 * task.steps))  # beside the values
+    found = {
+        "run.steps_per_worker": int(rounded(_updates(settings, task) * batch / 2)),
+        "learning.reward_scale": task.demands.reward_scale(learning.discount, 2.0),
+        "learning.entropy": rounded(0.003 * step_worth),
+        "exploration.bonus": rounded(step_worth),
+        "exploration.entropy": 0.0 if "learning.entropy" in settings.given else rounded(0.4 * step_worth),
+        "exploration.reward_weight": 0.1,
+    }
+    if task.demands.penalised and "exploration.reward_weight" not in settings.given:
+        found["exploration.penalty_weight"] = 0.001  # so that the way to a reward is found before fear bars it
+    return settings.filled(found)
+
+
+def _for_easy_task(settings: Settings, task: Task) -> Settings:
+    settings = settings.filled({"learning.discount": task.demands.discount})
+    scale = task.demands.reward_scale(settings.learning.discount, 3.26)
+    return settings.filled({"learning.reward_scale": scale, "run.steps_per_worker": 500_000})
+
+
+def _usual_settings(settings: Settings, task: Task) -> dict[str, Any]:
+    """The batch, the return and the optimiser."""
+    demands, found = task.demands, task.references
+    # Two copies for each step of the distance put about 64 of the optimum's trials in a batch.
+    copies = int(np.clip(round(2 * demands.distance), _FEWEST_COPIES, _MOST_COPIES))
+    usual: dict[str, Any] = {
+        "learning.environments": copies,
+        "learning.t_max": 32,
+        "learning.discount": demands.discount,
+        "learning.gae_lambda": 0.9,
+        "learning.value_weight": 0.05,
+        "learning.balance": 0.5,
+        "optimiser.rate": 0.003,
+        "optimiser.step_limit": 1.0,
+        "optimiser.epsilon": 1e-10,
+    }
+    if settings.network.memory:
+        usual |= _RECURRENT | for_delay(steps_to_remember(task))
+        if _faintness(task) > 3:
+            usual |= {"learning.environments": 64, "learning.gae_lambda": 0.5}
+    elif task.hides_state and found.score(found.best_memoryless) < 0.99:
+        # An observation's value misleads when it stands for several states, so returns span the episode.
+        usual["learning.discount"] = max(demands.discount, 1 - 1 / max(2 * task.steps, 10))
+        usual |= {"learning.t_max": min(task.steps, 200), "learning.gae_lambda": 1.0, "optimiser.rate": 0.002}
+    return usual
+
+
+def steps_to_remember(task: Task) -> int:
+    """The task's memory span, or its distance if that is longer: the span leaves out a cue that has to be fetched."""
+    if task.observations == task.states:
+        return 0
+    return max(task.memory_span, min(round(task.demands.distance), LONGEST_SPAN))
+
+
+def for_delay(steps: int) -> dict[str, int]:
+    """The settings with which a recurrent network can learn to remember something for that many steps.
+
+    Gradients flow back through one rollout only. At twice the delay, half of all delays lie wholly within one.
+    """
+    return {"learning.t_max": max(int(_RECURRENT["learning.t_max"]), 2 * steps), "network.timescale": max(steps, 1)}
+
+
+def _faintness(task: Task) -> float:
+    """From 1 to 4. Where skill adds little to luck, the signal is faint."""
+    found = task.references
+    if not found.floor > 0:
+        return 1.0
+    skill = max(found.ceiling - found.floor, 1e-9 * found.ceiling)
+    return float(np.clip(0.6 * found.ceiling / skill, 1, 4))
+
+
+def _updates(settings: Settings, task: Task) -> float:
+    """The default budget. Up to a point, a long distance is met by a larger batch and not by more updates."""
+    distance = max(1, 2 * task.demands.distance / _MOST_COPIES)
+    breadth = max(1, task.observations * len(task.actions) / 1500) ** 0.5
+    faintness = _faintness(task) if settings.network.memory else 1.0
+    return min(_UPDATES * distance * breadth * faintness, _MOST_UPDATES)
 
 
 def _for_gymnasium(settings: Settings, task: GymTask) -> Settings:
@@ -71,14 +138,23 @@ def _for_gymnasium(settings: Settings, task: GymTask) -> Settings:
     return settings.filled({"learning.reward_scale": rounded((1 + horizon * sizes.mean() / largest) ** -0.5) / largest})
 
 
-def _scale(task: Task, settings: Settings, largest_value: float) -> float:
-    return rounded(largest_value / task.demands.values(settings.learning.discount).size) / task.demands.unit
-
-
-def with_budget(settings: Settings, workers: float) -> Settings:
-    """Settle the run's steps, and how many of them explore. A longer run than usual explores no longer."""
-    usual, plan = round(settings.run.steps_per_worker * max(workers, 2)), settings.exploration
+def with_budget(setup: Setup, workers: float) -> Settings:
+    """Settle what depends on the number of workers: the run's steps, and the tries that make a pair known."""
+    settings = setup.settings
+    usual = round(settings.run.steps_per_worker * max(workers, 2))
     steps = settings.run.steps or usual
-    if plan.bonus or plan.entropy or plan.reward_weight < 1:
-        settings = settings.filled({"exploration.steps": int(np.ceil(_EXPLORING_SHARE * min(steps, usual)))})
+    plan = settings.exploration
+    if plan.alters_learning and plan.steps is None and "exploration.tries" not in settings.given:
+        if settings.run.format < 3:
+            settings = settings.filled({"exploration.steps": format2.exploring_steps(steps, usual)})
+        else:
+            settings = settings.filled({"exploration.tries": _tries(setup, workers)})
     return settings.filled({"run.steps": steps})
+
+
+def _tries(setup: Setup, workers: float) -> int:
+    learning = setup.settings.learning
+    pushes_an_update = max(workers - 1, 1) if setup.settings.optimiser.average else 1
+    steps_an_update = pushes_an_update * learning.environments * learning.t_max
+    updates_a_pair = _SEARCH_UPDATES / setup.offered.sum() + _SEARCH_UPDATES_A_PAIR
+    return min(math.ceil(rounded(updates_a_pair * steps_an_update)), MOST_TRIES)

@@ -4,12 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from distmaze.a3c.coverage import no_tries
 from distmaze.jit import inlined
 
 # A checkpoint stores these in order, so a new one goes last.
 _COUNTS = (
     "steps", "episodes", "episode_reward", "policy_loss", "value_loss", "entropy", "pushes", "updates", "staleness",
     "gradient_norm", "waiting", "typical_staleness", "refused", "refused_lately", "rewarded_steps",
+    "explored", "pairs_met", "surveyed_steps",
 )  # fmt: skip
 LEDGER = np.dtype([(name, float) for name in _COUNTS])
 DIVERGED_AFTER = 50  # refused pushes in a row
@@ -19,11 +21,14 @@ class ServerState(NamedTuple):
     weights: np.ndarray
     mean_square: np.ndarray
     pending: np.ndarray  # the sum of the pushes that wait to be averaged
+    tries: np.ndarray  # [observations, actions] see coverage.py
     ledger: np.ndarray  # one record, of sums over the run
 
     @classmethod
-    def fresh(cls, weights: np.ndarray) -> "ServerState":
-        return cls(weights.copy(), np.zeros_like(weights), np.zeros_like(weights), np.zeros((), LEDGER))
+    def fresh(cls, weights: np.ndarray, offered: np.ndarray) -> "ServerState":
+        """The state before any push. `offered` is [observations, actions]."""
+        zeros = np.zeros_like(weights)
+        return cls(weights.copy(), zeros, zeros.copy(), no_tries(offered), np.zeros((), LEDGER))
 
     def copy(self) -> "ServerState":
         return ServerState(*(array.copy() for array in self))
@@ -31,6 +36,11 @@ class ServerState(NamedTuple):
     @property
     def steps(self) -> int:
         return int(self.ledger["steps"])
+
+    @property
+    def version(self) -> tuple[float, float, float]:
+        """What a worker is told beside the weights."""
+        return float(self.ledger["pushes"]), float(self.ledger["steps"]), float(self.ledger["explored"])
 
     @property
     def diverged(self) -> bool:

@@ -78,8 +78,12 @@ class Architecture:
         plain = getattr(layer, "py_func", layer)
         return [plain(weights, stack.plan, level) for stack in stacks for level in range(len(stack.plan) - 1)]
 
-    def initial_weights(self, mean_input: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        """Sigmoid units start wide and centred on their mean input; the policy starts uniform."""
+    def initial_weights(self, mean_input: np.ndarray, random: np.random.Generator, timescale: float = 1) -> np.ndarray:
+        """Sigmoid units start wide and centred on their mean input; the policy starts uniform.
+
+        A recurrent unit whose keep gate has a bias of log(T) holds its state for about T steps. The units
+        start with T spread from 1 to `timescale`.
+        """
         weights = np.zeros(self.size, np.float32)
         layers = self.layers(weights)
         for level, (matrix, _) in enumerate(layers[:-1]):
@@ -87,6 +91,9 @@ class Architecture:
             matrix[:] = random.standard_normal(matrix.shape, f32) * gain / np.sqrt(len(matrix))
         matrix, biases = layers[0]
         biases[:] = -(mean_input[:, None] * matrix).sum(axis=0)
+        if self.memory:
+            _, gate_biases = layers[-2]
+            gate_biases[self.memory : 2 * self.memory] = np.linspace(0, np.log(timescale), self.memory)
         return weights
 
 

@@ -7,6 +7,8 @@ import numpy as np
 
 from distmaze.a3c.ledger import ServerState
 
+LOSSES = ("policy_loss", "value_loss", "entropy")  # the ledger and a push's totals sum them over steps
+
 
 class Snapshot(NamedTuple):
     """The server at one point of the learning curve."""
@@ -29,7 +31,7 @@ class Snapshot(NamedTuple):
         gained = dict(zip(names, np.subtract(self.ledger.item(), earlier.ledger.item()).tolist(), strict=True))
         gained["seconds"] = self.seconds - earlier.seconds
         ratios = {"sampled_reward": ("episode_reward", "episodes"), "steps_per_second": ("steps", "seconds")}
-        ratios |= {name: (name, "steps") for name in ("policy_loss", "value_loss", "entropy")}
+        ratios |= {name: (name, "steps") for name in LOSSES}
         ratios |= {name: (name, "pushes") for name in ("gradient_norm", "staleness")}
         return {key: gained[top] / gained[per] if gained[per] > 0 else np.nan for key, (top, per) in ratios.items()}
 

@@ -16,10 +16,11 @@ _REPORT_SECONDS = 0.1
 
 class SerialTeam:
     def __init__(self, setup: Setup, state: ServerState, workers: int, first_number: int = 0) -> None:
-        self.server = Server(setup.settings.optimiser, state)
+        self.server = Server(setup.settings, state)
         self.workers = [Worker(setup, first_number + turn) for turn in range(workers)]
         for worker in self.workers:
-            worker.weights[:], worker.version[:] = state.weights, (state.ledger["pushes"], state.steps)
+            worker.weights[:] = state.weights
+            worker.version[:] = state.version
 
     def advance(self, steps: int, most_pushes: int = 2**62) -> int:
         """Train until the run has `steps` steps or diverges; returns the number of pushes made."""
@@ -38,18 +39,19 @@ class SerialTeam:
 def compile_kernels(setup: Setup) -> None:
     """Run a team too small to cost anything, so that compiling is over before the clock starts."""
     tiny = replace(setup, settings=setup.settings.changed({"learning.environments": 1, "learning.t_max": 1}))
-    SerialTeam(tiny, ServerState.fresh(setup.initial_weights()), 1).advance(1, 1)
+    SerialTeam(tiny, tiny.server_state(), 1).advance(1, 1)
 
 
 def train_serially(setup: Setup, start: Report, schedule: Schedule, workers: int) -> Iterator[Report]:
     """Reports at each point of the curve, and several times a second. Each is valid until the next."""
     team = SerialTeam(setup, start.state, workers, start.workers_made)
     made, state, live = start.workers_made + workers, team.server.state, team.arrays()
-    stored = start.worker_state  # format 1 has no visits
-    if {key for key in live if "visits" not in key} <= stored.keys() <= live.keys():
+    stored = start.worker_state
+    same_workers = f"{workers - 1}.weights" in stored and stored.keys() <= live.keys()
+    if same_workers:
         made = start.workers_made
-        for key, array in stored.items():
-            live[key][...] = array  # format 1's version has no steps, and needs none
+        for key, array in stored.items():  # earlier formats stored fewer arrays, and a shorter version
+            live[key].flat[: array.size] = array.ravel()
     began, most_pushes = time.perf_counter() - start.seconds, 4
     while state.steps < schedule.steps and not state.diverged:
         mark, before = schedule.next_mark(state.steps), time.perf_counter()

@@ -10,6 +10,7 @@ import numpy as np
 from distmaze.a3c.actor import Actor, rows_needed
 from distmaze.a3c.gym_actor import GymActor
 from distmaze.a3c.layers import RESTING_RATE
+from distmaze.a3c.ledger import ServerState
 from distmaze.a3c.model_actor import ModelActor
 from distmaze.a3c.network import Architecture
 from distmaze.a3c.noise import noise_of
@@ -58,6 +59,13 @@ class Setup:
     def distinct_inputs(self) -> int | None:
         """How many different inputs there are, if they can be counted."""
         return len(self.codes.place_row) if self.codes and self.settings.input.noise == "none" else None
+
+    @property
+    def offered(self) -> np.ndarray:
+        """[observations, actions] what is on offer. Observations that have no numbers count as one."""
+        if isinstance(self.task, GymTask):
+            return np.ones((1, self.architecture.actions), bool)
+        return self.task.model.offered
 
     @property
     def drawn_codes(self) -> dict[str, np.ndarray]:
@@ -122,7 +130,12 @@ class Setup:
 
     def initial_weights(self) -> np.ndarray:
         mean = self.codes.mean() if self.codes else np.zeros(self.architecture.inputs)
-        return self.lesioned(self.architecture.initial_weights(mean, generator(self.settings.run.seed, "weights")))
+        random = generator(self.settings.run.seed, "weights")
+        return self.lesioned(self.architecture.initial_weights(mean, random, self.settings.network.timescale))
+
+    def server_state(self, weights: np.ndarray | None = None) -> ServerState:
+        """The state of a server that has yet to train these weights, or by default the initial ones."""
+        return ServerState.fresh(self.initial_weights() if weights is None else weights, self.offered)
 
     def actor(self, slots: int, copies: int, random: np.random.Generator) -> Actor:
         common = (noise_of(self.settings.input), self.architecture, slots, copies, self.settings.learning.reward_scale)

@@ -8,7 +8,7 @@ from distmaze.agents.rule import option, parameter
 from distmaze.agents.table import ValueTable
 from distmaze.errors import DistmazeError, suggest
 from distmaze.jit import Index
-from distmaze.settings import FORMAT, Settings
+from distmaze.settings import Settings
 from distmaze.world.demands import rounded
 from distmaze.world.sampling import below, random_bits, unit_interval
 from distmaze.world.task import Task
@@ -181,9 +181,7 @@ class ActionValues(ValueTable):
         for name in settings.tabular.model_extra or ():
             if name.startswith("bias_") and name not in known:
                 raise DistmazeError(f"tabular.{name}: {task.name} has no such action; {suggest(name, known)}")
-        found: dict[str, Any] = (
-            {"run.steps": _budget(settings, task, cls.thrift)} if settings.run.format == FORMAT else {}
-        )
+        found: dict[str, Any] = {"run.steps": _budget(settings, task, cls.thrift)} if settings.run.format > 1 else {}
         found |= {"tabular.epsilon": 0.0, "tabular.epsilon_decay": 0.0} if "tabular.beta" in settings.given else {}
         return super()._defaults(settings, task) | found
 
@@ -204,7 +202,7 @@ class ActionValues(ValueTable):
     @classmethod
     def _schedules(cls, settings: Settings, task: Task) -> dict[str, Any]:
         usual, given = super()._schedules(settings, task), settings.given
-        if settings.run.format < FORMAT:
+        if settings.run.format == 1:
             return usual
         demands, (step, first, last) = task.demands, cls.search
         usual["discount"] = discount = given.get("tabular.discount", demands.discount)

@@ -15,22 +15,23 @@ from distmaze.a3c.rollout import TOTALS
 from distmaze.a3c.serial import compile_kernels
 from distmaze.a3c.setup import Setup
 from distmaze.jit import one_thread
-from distmaze.settings import OptimiserSettings
+from distmaze.settings import Settings
 
-# A push: the worker's number, the push's number, its weights' version; then its totals and gradient.
+# A push: the worker's number, the push's number, its weights' version; then its totals, gradient and visits.
 PUSH_HEADER = struct.Struct("qqd")
 # A reply: the version, and the copies that a worker should step; then the weights. It is empty once the run is over.
-_REPLY_HEADER = struct.Struct("ddq")
+_REPLY_HEADER = struct.Struct("dddq")
 
 
 class ServerRole:
     """A message is one `bytes`, which Ray carries faster than arrays or several arguments."""
 
-    def __init__(self, settings: OptimiserSettings, schedule: Schedule, start: Report, copies: int) -> None:
+    def __init__(self, settings: Settings, schedule: Schedule, start: Report, copies: int) -> None:
         self._server, self._schedule = Server(settings, start.state), schedule
         self._gradient, self._totals = np.zeros_like(start.state.weights), np.zeros((), TOTALS)
-        self._push = (self._gradient, self._totals, np.zeros(2), self._gradient[:0])  # the reply is read in place
-        Server(settings, start.state).push(*self._push)  # compile before the clock starts
+        self._version = np.zeros(3)
+        self._no_weights = self._gradient[:0]  # the reply reads them in place
+        self._take(Server(settings, start.state), b"")  # compile before the clock starts
         self._steps, self._mark = float(start.state.steps), schedule.next_mark(start.state.steps)
         self._seconds, self._began = start.seconds, 0.0
         self._copies = copies
@@ -48,16 +49,22 @@ class ServerRole:
         if self._steps >= self._schedule.steps or not self._copies:
             return b""
         state = self._server.state
-        return _REPLY_HEADER.pack(state.ledger["pushes"], self._steps, self._copies) + state.weights.data
+        return _REPLY_HEADER.pack(*state.version, self._copies) + state.weights.data
+
+    def _take(self, server: Server, packed_visits: bytes) -> float:
+        columns = server.state.tries.shape[1] + 1
+        visits = np.frombuffer(packed_visits, np.uint32).reshape(-1, columns)
+        return server.push(self._gradient, self._totals, visits, self._version, self._no_weights)
 
     def push(self, message: bytes) -> bytes:
         """A worker numbers its pushes, so that one sent again is not applied again."""
-        worker, number, self._push[2][0] = PUSH_HEADER.unpack_from(message)
+        worker, number, self._version[0] = PUSH_HEADER.unpack_from(message)
         if number > self._last_push.get(worker, 0) and self._steps < self._schedule.steps:
             self._last_push[worker], host = number, self._host_of[worker]
             self._totals[()] = np.frombuffer(message, TOTALS, 1, PUSH_HEADER.size)[0]
-            self._gradient[:] = np.frombuffer(message, np.float32, offset=PUSH_HEADER.size + self._totals.nbytes)
-            self._steps = self._server.push(*self._push)
+            gradient_at = PUSH_HEADER.size + self._totals.nbytes
+            self._gradient[:] = np.frombuffer(message, np.float32, len(self._gradient), gradient_at)
+            self._steps = self._take(self._server, message[gradient_at + self._gradient.nbytes :])
             self._seconds = time.perf_counter() - self._began
             self._steps_by_host[host] = self._steps_by_host.get(host, 0) + int(self._totals["steps"])
             if self._mark <= self._steps < np.inf:
@@ -82,11 +89,13 @@ class WorkerRole:
         """Work until the run is over or the server dies. One push is in flight at most, which bounds the queue."""
         reply = b""
 
-        def push(gradient: np.ndarray, totals: np.ndarray, version: np.ndarray, _: np.ndarray) -> float:
+        def push(
+            gradient: np.ndarray, totals: np.ndarray, visits: np.ndarray, version: np.ndarray, _: np.ndarray
+        ) -> float:
             nonlocal reply
             self._pushes += 1
             header = PUSH_HEADER.pack(self._number, self._pushes, version[0])
-            reply = _ask(server.push, b"".join((header, totals.tobytes(), gradient.data)))
+            reply = _ask(server.push, b"".join((header, totals.tobytes(), gradient.data, visits.tobytes())))
             return 0.0
 
         with one_thread():

@@ -51,7 +51,7 @@ class RayTeam:
         self._session, self._schedule, self._asked, self._sizing = session, schedule, setup.settings.run.workers, sizing
         self._report = replace(start, worker_state={})
         self._hosts: dict[type, Any] = {kind: ray.remote(kind) for kind in (remote.ServerHost, remote.WorkerHost)}
-        self._optimiser, self._has_environments = setup.settings.optimiser, setup.codes is None
+        self._settings, self._has_environments = setup.settings, setup.codes is None
         *code, parcel = session.parcel(partial(WorkerRole, setup))
         self._worker_parcel = *code, ray.put(parcel)  # sent once to each node
         self._made, self._losses, self._start_at = start.workers_made, 0, math.inf
@@ -92,7 +92,7 @@ class RayTeam:
 
     def _new_server(self) -> _Actor:
         """Beside the driver, and from the last state that the driver saw: Ray's own restart would begin afresh."""
-        role = partial(ServerRole, self._optimiser, self._schedule, self._report, self._copies)
+        role = partial(ServerRole, self._settings, self._schedule, self._report, self._copies)
         here = NodeAffinitySchedulingStrategy(self._session.own_node, soft=False)
         return self._start(remote.ServerHost, self._session.parcel(role), num_cpus=0, scheduling_strategy=here)
 

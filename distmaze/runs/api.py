@@ -44,7 +44,10 @@ def train(
         parent = earlier if isinstance(earlier, Agent) else earlier.agent
         flags["start_from"] = parent.origin and str(parent.origin.resolve())
         inherited = Settings().changed(parent.setup.settings.as_table())
-        config = config or inherited.without({"run.steps", "run.serial", "run.start_from", "exploration.steps"})
+        of_that_run = {"run.steps", "run.serial", "run.start_from"}
+        if inherited.run.format < 3:  # these derive it from the run's length
+            of_that_run.add("exploration.steps")
+        config = config or inherited.without(of_that_run)
     source, loaded = (task, None) if isinstance(task, str | Path | None) else (None, as_task(task))
     if parent and task is None and "task.source" not in flatten(settings or {}) and isinstance(parent.task, Task):
         loaded = parent.task

@@ -47,31 +47,44 @@ def save(folder: Folder, report: Report, owner: str) -> None:
     folder.write(COPY, (folder.path / NAME).read_bytes())
 
 
-def load(folder: Path, owner: str, size: int) -> Report:
+def load(folder: Path, owner: str, setup: Setup) -> Report:
     try:
-        return _load(folder / NAME, owner, size)
+        return _load(folder / NAME, owner, setup)
     except DamagedError:
         with suppress(DamagedError):
-            report = _load(folder / COPY, owner, size)
+            report = _load(folder / COPY, owner, setup)
             report.notices.append(f"{folder / NAME} is damaged; {COPY}, at step {report.state.steps:,}, serves.")
             return report
         raise
 
 
-def _load(path: Path, owner: str, size: int) -> Report:
+def _load(path: Path, owner: str, setup: Setup) -> Report:
     with reading_arrays(path) as arrays:
         check_format(int(arrays["format"]), path)
         if str(arrays["owner"]) != owner:
             raise DistmazeError(
                 f"{path}: belongs to another run, or a file beside it has been edited; put back the originals"
             )
-        *tensors, counts = parts = [arrays[key] for key in ServerState._fields]
-        if {(one.shape, one.dtype.name) for one in tensors} != {((size,), "float32")}:
-            raise ValueError("wrong contents")
-        # Format 1 did not count rewarded steps.
-        ledger = np.array((*counts, *[np.nan] * (int(arrays["format"]) == 1)), LEDGER)
-        if not all(np.isfinite(one).all() for one in (*parts[:-1], counts[:-1])):
-            raise ValueError("wrong contents")
+        state = _server_state(arrays, setup)
         workers = {key.removeprefix(_WORKER): array for key, array in arrays.items() if key.startswith(_WORKER)}
-        state = ServerState(*tensors, ledger)  # type: ignore[call-arg]
         return Report(state, float(arrays["seconds"]), workers_made=int(arrays["workers_made"]), worker_state=workers)
+
+
+def _server_state(arrays: dict[str, np.ndarray], setup: Setup) -> ServerState:
+    """Raises ValueError if the arrays do not fit the set-up."""
+    fresh = setup.server_state(np.zeros(setup.architecture.size, np.float32))
+    stored_format, counts = int(arrays["format"]), arrays["ledger"].tolist()
+    if stored_format == 1:  # it did not count rewarded steps
+        counts.append(np.nan)
+    if stored_format < 3:  # nor did these count tries
+        counts += [0, 0, 0]
+        arrays = arrays | {"tries": fresh.tries}
+    state = ServerState(
+        arrays["weights"], arrays["mean_square"], arrays["pending"], arrays["tries"], np.array(tuple(counts), LEDGER)
+    )
+    fits = all((one.shape, one.dtype) == (other.shape, other.dtype) for one, other in zip(state, fresh, strict=True))
+    sums = [state.ledger[name] for name in LEDGER.names or () if name != "rewarded_steps"]
+    finite = all(np.isfinite(one).all() for one in (state.weights, state.mean_square, state.pending, sums))
+    if not (fits and finite and (state.tries >= 0).all()):
+        raise ValueError("wrong contents")
+    return state

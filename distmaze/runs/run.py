@@ -63,7 +63,7 @@ class Run:
         return checkpoint.identity(self.setup)
 
     def read_checkpoint(self) -> Report:
-        return checkpoint.load(self.folder, self.identity, self.setup.architecture.size)
+        return checkpoint.load(self.folder, self.identity, self.setup)
 
     @cached_property
     def agent(self) -> Agent:

@@ -10,7 +10,7 @@ import numpy as np
 
 from distmaze.a3c.agent import Agent
 from distmaze.a3c.defaults import derive, with_budget
-from distmaze.a3c.ledger import DIVERGED_AFTER, ServerState
+from distmaze.a3c.ledger import DIVERGED_AFTER
 from distmaze.a3c.reports import Report, Schedule
 from distmaze.a3c.serial import compile_kernels, train_serially
 from distmaze.a3c.setup import MAX_WORKER_BYTES, Setup
@@ -58,7 +58,8 @@ def train(
             setup, weights = _beginning(
                 task or task_for(asked), asked.filled({"learning.split": True} if shares else {}), parent
             )
-            folder, start = stack.enter_context(claim(out, setup.task.name, CONFIG)), Report(ServerState.fresh(weights))
+            folder = stack.enter_context(claim(out, setup.task.name, CONFIG))
+            start = Report(setup.server_state(weights))
         for notice in start.notices + advice.before_training(setup):
             listener.notice(notice)
         start.notices = []
@@ -126,9 +127,8 @@ def _assemble(
             listener.notice(
                 f"More than {sizing.most_workers} workers cannot make this run sooner; see docs/clusters.md."
             )
-    run = Run.of(
-        run.folder, replace(run.setup, settings=with_budget(settings, workers if settings.run.serial else batches))
-    )
+    settled = with_budget(run.setup, workers if settings.run.serial else batches)
+    run = Run.of(run.folder, replace(run.setup, settings=settled))
     schedule = Schedule(run.settings.budget(), settings.run.points)
     start.workers = workers
     listener.notice(f"Training {run.task.name} with {workers} worker{'s' * (workers > 1)} {where}, into {run.folder}")

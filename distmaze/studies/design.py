@@ -25,6 +25,7 @@ _OF_AN_ANIMAL = (
     "input.texture_units",
     "input.tuning",
     "input.seed",
+    "network.timescale",
     "tabular.history",
 )
 _SET_BY_THE_STUDY = {
@@ -181,6 +182,8 @@ def read_design(
         steps = flags.get("steps") or flatten(changes).get("run.steps") or entry.steps
         steps = steps or flatten(entry.set).get("run.steps") or file.steps or own.run.steps
         own = agent.settings.changed(changes, "--set").changed({"run.steps": steps})
+        if file.format == 2:  # its `derived` lists only what the rules of that format gave beyond the fixed defaults
+            own = own.filled({"run.format": 2})
         unused = {key for key in own.given if not agent.takes(key)}
         agents.append(agent._replace(settings=own.without(unused | _SET_BY_THE_STUDY.keys())))
     _check_keys(changes, agents, "--set")

@@ -72,7 +72,11 @@ class Group:
         """Only for cutting the work into batches."""
         settings = self.settings
         row_a_step = not self.method and (settings.network.memory or settings.input.noise != "none")
-        return 0.005 + self.budget * (4e-7 if row_a_step else 2e-8)
+        seconds_a_step = 4e-7 if row_a_step else 2e-8
+        if not self.method:  # with a small batch, the push costs more than its steps
+            seconds_a_push = 1e-4 if self.phases else 1e-5
+            seconds_a_step += seconds_a_push / (settings.learning.environments * settings.learning.t_max)
+        return 0.005 + self.budget * seconds_a_step
 
     def learner(self, seed: int) -> learner.Learner:
         assert self.method
@@ -125,9 +129,8 @@ def _group(entry: GroupEntry, task: AnyTask, base: Path) -> Group:
     if asked.run.format > 1 and not agent.predict:
         check_worth_learning([task])
     if not method:
-        settings = defaults.with_budget(defaults.derive(asked, task), asked.serial_workers)
-        settings = asked if asked.run.format == 1 else settings
-        Setup.of(task, settings)  # refuses what would not fit
+        setup = Setup.of(task, defaults.derive(asked, task))  # refuses what would not fit
+        settings = asked if asked.run.format == 1 else defaults.with_budget(setup, asked.serial_workers)
         return Group(_key(task, settings, None), task, settings)
     settings, task = learner.derive(method.family, asked, finite(task)), finite(task)
     facts = _method_facts(method)
@@ -165,11 +168,8 @@ def _animals(entry: GroupEntry, task: AnyTask, entries: list[PhaseEntry], load: 
         usual = {key: value for key, value in method.family._for_animals(asked).items() if entry.agent.takes(key)}
         settings = learner.derive(method.family, asked.filled(usual), first[1])
     else:
-        settings = defaults.derive(asked.filled({"run.workers": 1}), first[1])
-        length = min(first[0].steps or UNLIMITED, (first[0].episodes or UNLIMITED) * round(first[1].demands.length))
-        steps = length * settings.serial_workers * settings.learning.environments
-        settings = defaults.with_budget(settings.changed({"run.steps": steps}), settings.serial_workers)
-        settings = settings.without({"run.steps"})
+        learned = [own for one, own, _ in phases if one.learn]
+        settings = _a3c_animal_settings(asked, first[0], first[1], learned)
     built = tuple(Phase(one, own, settings.changed(changes)) for one, own, changes in phases)
     if sum(phase.most_steps for phase in built) > MAX_ANIMAL_STEPS:
         raise DistmazeError(
@@ -179,6 +179,20 @@ def _animals(entry: GroupEntry, task: AnyTask, entries: list[PhaseEntry], load: 
     facts = [_key(phase.task, phase.settings, method and _method_facts(method)) for phase in built]
     facts += [repr(one.model_dump(include={"episodes", "steps", "until", "learn"})) for one in entries]
     return Group(hashlib.sha256(repr(facts).encode()).hexdigest()[:20], task, settings, method, phases=built)
+
+
+def _a3c_animal_settings(asked: Settings, phase: PhaseEntry, task: Task, learned: list[Task]) -> Settings:
+    """Derived from one phase and its task; but rollouts must span the longest delay of all the `learned` tasks."""
+    usual: dict[str, Any] = {"run.workers": 1}
+    if asked.run.format >= 3:
+        usual["learning.environments"] = 1
+        if asked.network.memory:
+            usual |= defaults.for_delay(max(map(defaults.steps_to_remember, [task, *learned])))
+    settings = defaults.derive(asked.filled(usual), task)
+    if asked.run.format < 3:  # these set the length of exploration by the phase's
+        length = min(phase.steps or UNLIMITED, (phase.episodes or UNLIMITED) * round(task.demands.length))
+        settings = settings.changed({"run.steps": length * settings.serial_workers * settings.learning.environments})
+    return defaults.with_budget(Setup.of(task, settings), settings.serial_workers).without({"run.steps"})
 
 
 def _try_phases(phases: tuple[Phase, ...], method: Method | None) -> None:
@@ -218,6 +232,8 @@ def _key(task: AnyTask, settings: Settings, method: object) -> str:
     """Equal for members that would give equal results, in this release and all later ones."""
     always = {f"{section}.{name}" for section, names in _OF_FORMAT_1.items() for name in names.split()}
     fixed = flatten(Settings().as_table())
+    if settings.run.format < 3:
+        fixed["exploration.steps"] = 0
     used = sorted(
         (key, value)
         for key, value in flatten(settings.as_table()).items()

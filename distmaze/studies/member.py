@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from distmaze.a3c.ledger import ServerState
-from distmaze.a3c.reports import Snapshot
+from distmaze.a3c.reports import LOSSES, Snapshot
 from distmaze.a3c.scoring import PolicyTable, measure, sample_episodes
 from distmaze.a3c.serial import SerialTeam
 from distmaze.a3c.setup import Setup
@@ -61,7 +60,7 @@ def _marks(group: Group) -> list[tuple[int, int]]:
 
 def _animal(group: Group, seed: int, is_example: bool) -> _Outcome:
     """Its curve has the mean reward of each equal share of its sessions."""
-    logs, maps = run_phases(group, seed, is_example)
+    logs, maps, losses = run_phases(group, seed, is_example)
     paid = [phase.task.model.reward[log.outcomes] for phase, log in zip(group.phases, logs, strict=True)]
     steps = np.concatenate([[0], *(log.sessions for log in logs)]).cumsum()
     earned, points = np.concatenate([[0], *paid]).cumsum()[steps], group.settings.run.points
@@ -69,6 +68,9 @@ def _animal(group: Group, seed: int, is_example: bool) -> _Outcome:
     starts = np.minimum(np.append(0, stops[:-1]), stops - 1)
     means = (earned[stops] - earned[starts]) / (stops - starts)
     curve = [{"steps": int(at), "sampled_reward": mean} for at, mean in zip(steps[stops], means.tolist(), strict=True)]
+    if losses:
+        for row, start, stop in zip(curve, steps[starts], steps[stops], strict=True):
+            row |= losses.between(start, stop)
     result = {"steps": int(steps[-1]), "sessions": len(steps) - 1, "reward_per_episode": earned[-1] / (len(steps) - 1)}
     small = [log._replace(outcomes=log.outcomes.astype(np.min_scalar_type(log.outcomes.max()))) for log in logs]
     return result, curve, maps | {"logs": small}
@@ -77,9 +79,9 @@ def _animal(group: Group, seed: int, is_example: bool) -> _Outcome:
 def _a3c(group: Group, seed: int, is_example: bool) -> _Outcome:
     settings = group.settings.model_copy(update={"run": group.settings.run.model_copy(update={"seed": seed})})
     setup = Setup.of(group.task, settings)
-    team = SerialTeam(setup, ServerState.fresh(setup.initial_weights()), settings.serial_workers)
+    team = SerialTeam(setup, setup.server_state(), settings.serial_workers)
     state, table = team.server.state, PolicyTable(setup) if setup.is_exact else None
-    first = paused = Snapshot.of(state, 0)
+    first = paused = previous = Snapshot.of(state, 0)
     curve: list[dict[str, float]] = []
     for pause, mark in _marks(group):
         paused = Snapshot.of(state, 0) if team.advance(pause) else paused
@@ -93,6 +95,10 @@ def _a3c(group: Group, seed: int, is_example: bool) -> _Outcome:
         else:  # training episodes would not do: the first to end are the shortest
             episodes = min(_EPISODES_A_POINT, settings.run.episodes)
             row = {"sampled_reward": sample_episodes(setup, state.weights, episodes)[0].mean()}
+        if state.steps > previous.steps or not curve:
+            now = Snapshot.of(state, 0)
+            means, previous = now.since(previous), now
+            row |= {name: means[name] for name in LOSSES}
         curve.append({"steps": state.steps} | row)
     performance, last = measure(setup, state.weights), Snapshot.of(state, 0)
     result = {"steps": state.steps, "reward_per_episode": performance.reward, "episode_length": performance.length}

@@ -51,14 +51,22 @@ class Demands:
     def discount(self) -> float:
         return 1 - 1 / self.horizon
 
+    def action_values(self, discount: float) -> np.ndarray:
+        """[states, actions] of the best agent that sees the true state, with no time limit."""
+        sweeps = min(round(8 / max(1 - discount, 1e-9)), 32 * self._model.steps)
+        return solver.optimum(self._model._replace(steps=sweeps), discount)[1]
+
     def values(self, discount: float) -> Values:
         if discount not in self._values:
-            sweeps = min(round(8 / max(1 - discount, 1e-9)), 32 * self._model.steps)
-            q = solver.optimum(self._model._replace(steps=sweeps), discount)[1]
+            q = self.action_values(discount)
             reward, visits = solver.follow(self._model, solver.greedy(q, 1e-12))
             size = np.abs(q.max(axis=1))[visits >= min(1e-3, visits.max())].max()
             self._values[discount] = Values(reward, float(size) or 1.0, float(q.max()))
         return self._values[discount]
+
+    def reward_scale(self, discount: float, largest_value: float) -> float:
+        """What rewards must be multiplied by for the best policy to meet values of up to that size."""
+        return rounded(largest_value / self.values(discount).size) / self.unit
 
     def _after_one_improvement(self) -> float:
         """The reward of acting greedily on the values of random behaviour: if that is best, nothing need be sought."""
