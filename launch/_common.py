@@ -15,6 +15,7 @@ from rich import progress
 from rich.console import Console
 
 import distmaze
+from distmaze.progress import TimeLeft
 from distmaze.settings import Settings, parse_assignments
 
 
@@ -57,28 +58,27 @@ def run(*commands: Callable[..., None]) -> None:
 @contextmanager
 def working() -> Iterator[distmaze.Listener]:
     """Shows progress, and turns a fault or a stop into a short message and an exit code."""
-    columns = (
-        progress.BarColumn(),
-        progress.TextColumn("{task.description}", markup=False),
-        progress.TimeRemainingColumn(),
-    )
+    columns = (progress.BarColumn(), progress.TextColumn("{task.description}", markup=False))
     bar = progress.Progress(*columns, console=status, transient=True, disable=not status.is_terminal)
+    time_left = TimeLeft()
 
     class Display(distmaze.Listener):
         def notice(self, message: str) -> None:
             status.print(message)
 
         def progress(self, share: float, detail: str) -> None:
+            now = time.monotonic()
             if not bar.tasks:
                 bar.start()
                 bar.add_task("", total=1)
-                self.began = self.last_line = time.monotonic()
+                self.last_line = now
+            time_left.note(share, now)
+            if (seconds := time_left.seconds(now)) is not None:
+                detail += f", about {seconds:,.0f} s left"
             bar.update(bar.task_ids[0], completed=share, description=detail)
-            if bar.disable and share and time.monotonic() - self.last_line > 10:  # a log file gets lines
-                self.last_line = time.monotonic()
-                status.print(
-                    f"{share:.0%}: {detail}, about {(self.last_line - self.began) * (1 / share - 1):,.0f} s left"
-                )
+            if bar.disable and share and now - self.last_line > 10:  # a log file gets lines
+                self.last_line = now
+                status.print(f"{share:.0%}: {detail}")
 
     try:
         try:

@@ -87,6 +87,7 @@ def _usual_settings(settings: Settings, task: Task) -> dict[str, Any]:
         # An observation's value misleads when it stands for several states, so returns span the episode.
         usual["learning.discount"] = max(demands.discount, 1 - 1 / max(2 * task.steps, 10))
         usual |= {"learning.t_max": min(task.steps, 200), "learning.gae_lambda": 1.0, "optimiser.rate": 0.002}
+        usual["learning.environments"] = max(copies, 128)  # such returns are noisy
     return usual
 
 

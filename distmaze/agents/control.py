@@ -201,20 +201,28 @@ class ActionValues(ValueTable):
 
     @classmethod
     def _schedules(cls, settings: Settings, task: Task) -> dict[str, Any]:
-        usual, given = super()._schedules(settings, task), settings.given
+        usual = super()._schedules(settings, task)
         if settings.run.format == 1:
             return usual
-        demands, (step, first, last) = task.demands, cls.search
-        usual["discount"] = discount = given.get("tabular.discount", demands.discount)
-        if demands.easy and not cls.always_searches:
-            return usual
+        if task.demands.easy and not cls.always_searches:
+            return usual | {"discount": task.demands.discount}
+        return cls._search_schedules(settings, task, cls.search)
+
+    @classmethod
+    def _search_schedules(cls, settings: Settings, task: Task, search: Search) -> dict[str, Any]:
+        demands, given = task.demands, settings.given
+        step, first, last = search
+        discount = given.get("tabular.discount", demands.discount)
+        usual = {"discount": discount}
         # An agent that is told how to explore starts from 0, as in textbooks.
         if not {"tabular.epsilon", "tabular.beta"} & given.keys():
             values = demands.values(discount)
             usual["initial_value"] = rounded(values.highest + values.size) * demands.unit
         if first and not demands.penalised:  # a stray step costs little
             first = max(first, 0.1)
-        decay = rounded((first / last - 1) * demands.length / _budget(settings, task, cls.thrift)) if first else 0.0
+        # So that a short run is the start of a longer one. Format 2 fitted the decay to the run.
+        budget = usual_budget(task) // cls.thrift if settings.run.format >= 3 else _budget(settings, task, cls.thrift)
+        decay = rounded((first / last - 1) * demands.length / budget) if first else 0.0
         return usual | {"step_size": step[0], "step_decay": step[1], "epsilon": first, "epsilon_decay": decay}
 
 
@@ -240,5 +248,12 @@ class Steady(ActionValues):
 def _budget(settings: Settings, task: Task, thrift: int) -> int:
     if {"run.steps", "run.steps_per_worker"} & settings.given.keys():
         return settings.budget()
+    return usual_budget(task) // thrift
+
+
+def usual_budget(task: Task) -> int:
+    """The steps that a one-step method gets by default."""
+    if task.demands.easy:
+        return _EASY_STEPS
     needed = _VISITS * task.observations * len(task.actions) * task.demands.horizon
-    return (_EASY_STEPS if task.demands.easy else int(rounded(np.clip(needed, _LEAST_STEPS, _MOST_STEPS)))) // thrift
+    return int(rounded(np.clip(needed, _LEAST_STEPS, _MOST_STEPS)))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from distmaze.a3c.exploration import Plan, exploration_level
 from distmaze.a3c.reports import Report, Snapshot
 from distmaze.a3c.scoring import PolicyTable, measure
 from distmaze.progress import Ration
@@ -30,6 +31,7 @@ class Recorder:
         """Whatever the folder holds from beyond `start` is dropped, so that the curves never overlap."""
         self._folder, self._run, self._task = folder, run, run.task
         self._table = PolicyTable(run.setup) if run.setup.has_policy_table else None
+        self._exploration = Plan.of(run.settings)
         self._first = self._last = Snapshot.of(start.state, start.seconds)
         self.latest_reward, self._copies = math.nan, run.settings.learning.environments
 
@@ -133,7 +135,8 @@ class Recorder:
             self.latest_reward = best_known
         self._last = snapshot
         self._curves.write(as_csv([[row[key] for key in COLUMNS]]))
-        self._board.add_row(row)
+        level = exploration_level(self._exploration, snapshot.steps, float(snapshot.ledger["explored"]))
+        self._board.add_row(row | {"exploration": level})
 
     def _exact_reward(self, snapshot: Snapshot) -> float:
         assert self._table is not None and isinstance(self._task, Task)

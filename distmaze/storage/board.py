@@ -16,7 +16,8 @@ sys.modules.setdefault("torch", None)  # type: ignore[arg-type]
 try:
     from tensorboardX.event_file_writer import EventsWriter
     from tensorboardX.proto.event_pb2 import Event, SessionLog
-    from tensorboardX.proto.summary_pb2 import Summary
+    from tensorboardX.proto.plugin_hparams_pb2 import HParamsPluginData, SessionStartInfo
+    from tensorboardX.proto.summary_pb2 import Summary, SummaryMetadata
 finally:
     if sys.modules["torch"] is None:
         del sys.modules["torch"]
@@ -29,10 +30,13 @@ TAGS = {
     "policy_loss": "loss/policy",
     "value_loss": "loss/value",
     "entropy": "loss/entropy",
+    "exploration": "exploration/level",
     "gradient_norm": "server/gradient_norm",
     "staleness": "server/staleness",
     "steps_per_second": "speed/steps_per_second",
     "workers": "speed/workers",
+    "final_score": "result/score",
+    "steps_to_criterion": "result/steps_to_criterion",
 }
 
 
@@ -58,6 +62,18 @@ class Board:
             if not math.isnan(row.get(key, math.nan))
         ]
         self._write(int(row["steps"]), summary=Summary(value=values))
+
+    def add_hyperparameters(self, name: str, values: Mapping[str, str | float | bool]) -> None:
+        """Give the run a row in the HParams view. TensorBoard takes that view's columns from all the runs."""
+        session = SessionStartInfo(group_name=name)
+        for key, value in values.items():
+            if isinstance(value, bool | str):
+                session.hparams[key].string_value = str(value)
+            else:
+                session.hparams[key].number_value = value
+        content = HParamsPluginData(session_start_info=session, version=0).SerializeToString()
+        metadata = SummaryMetadata(plugin_data=SummaryMetadata.PluginData(plugin_name="hparams", content=content))
+        self._write(0, summary=Summary(value=[Summary.Value(tag="_hparams_/session_start_info", metadata=metadata)]))
 
     def add_picture(self, tag: str, step: int, picture: Image) -> None:
         png = io.BytesIO()

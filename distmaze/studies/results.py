@@ -76,7 +76,10 @@ class GroupResult:
     @cached_property
     def curves(self) -> dict[str, np.ndarray]:
         """[members, points] for each column; `reward` is exact where there is one, else sampled."""
-        columns = {key: np.array([member["curve"][key] for member in self.members]) for key in self.members[0]["curve"]}
+        curves = [member["curve"] for member in self.members]
+        names = dict.fromkeys(name for curve in curves for name in curve)
+        blank = [np.nan] * len(curves[0]["steps"])  # a member of an earlier release has no losses
+        columns = {name: np.array([curve.get(name, blank) for curve in curves]) for name in names}
         if not self.predicts:
             columns["reward"] = columns["exact_reward" if "exact_reward" in columns else "sampled_reward"]
             columns["score"] = self.score(columns["reward"])

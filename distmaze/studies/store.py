@@ -1,6 +1,5 @@
 """Writing a study's folder."""
 
-import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,18 +10,17 @@ import tomli_w
 from distmaze.errors import DistmazeError
 from distmaze.runs.run import CURVES, TASK
 from distmaze.settings import FORMAT, flatten, rule_file
-from distmaze.storage.board import TAGS, Board
 from distmaze.storage.folder import Folder
 from distmaze.storage.records import DamagedError, append_entries, as_json, versions, write_arrays
 from distmaze.storage.tables import write_frame, write_table
+from distmaze.studies.boards import BOARDS, write_boards
 from distmaze.studies.design import STUDY, Derived, Design
 from distmaze.studies.groups import NAMED_POLICIES, Group, policy_file
 from distmaze.studies.member import Member
 from distmaze.studies.results import EXAMPLES, JOURNAL, MANIFEST, STEPS, Study, read_journal, read_manifest
 from distmaze.world.references import References
 
-_BOARDS, _FAILURES = "tensorboard", "failures.csv"
-_MOST_BOARDS = 200
+_FAILURES = "failures.csv"
 
 
 class Earlier(NamedTuple):
@@ -43,7 +41,7 @@ def recognise(path: Path) -> Earlier:
     files += [_FAILURES] * any("error" in member for member in members.values())
     files += [name for name in {group["task_file"] for group in groups} or [TASK] if Path(name).name == name]
     patterns = [
-        f"{_BOARDS}/[1-9]*-*/events.out.tfevents.*",
+        f"{BOARDS}/[1-9]*-*/events.out.tfevents.*",
         *(f"{EXAMPLES}/{key}-*.npz" for key in dict(members.keys())),
     ]
     patterns += ["policy-[1-9]*.csv"] * any(group["predicts"] for group in groups)
@@ -130,15 +128,3 @@ def write_results(folder: Folder, study: Study) -> None:
         }.items():
             with folder.replacing(f"{name}.csv") as file:
                 write_frame(file, frame)
-
-
-def write_boards(folder: Folder, study: Study) -> None:
-    folder.remove(f"{_BOARDS}/*/*")
-    for number, group in enumerate(study.groups[:_MOST_BOARDS], 1):
-        if group.members:
-            name = re.sub(r"[^\w=]+", "-", f"{number}-{group.task}-{group.label}")[:60]
-            board = Board(folder, f"{_BOARDS}/{name}")
-            bands = {column: group.band(column) for column in group.curves if column in TAGS}
-            for point, steps in enumerate(group.curves["steps"].mean(axis=0)):
-                board.add_row({"steps": steps} | {column: band[1, point] for column, band in bands.items()})
-            board.close()

@@ -13,6 +13,7 @@ from distmaze.jit import announcing
 from distmaze.progress import Interrupted, Listener, Ration, deferred_signals
 from distmaze.storage.folder import claim
 from distmaze.studies import store
+from distmaze.studies.boards import write_boards
 from distmaze.studies.design import STUDY, Design
 from distmaze.studies.groups import Group, make_groups
 from distmaze.studies.member import Member, run_batch
@@ -69,7 +70,7 @@ def run_members(
                 listener.progress(worked / work, f"{done:,} of {total:,} members")
                 if members and drawing.allows:
                     with drawing.spending():
-                        store.write_boards(files, load_study(folder))
+                        write_boards(files, load_study(folder))
                 if stop_signal():
                     break
         study = load_study(folder)
