@@ -118,11 +118,11 @@ def generate(seed: int) -> str:
             distractors=random.random() < 0.25,
         )
     elif paradigm == "t_maze":
-        table = t_maze(min(delay, 30), trials, wrong)
+        table = t_maze(int(random.integers(4, 31)), trials, wrong)
     elif paradigm == "alternation":
         table = alternation(delay, trials)
     else:
-        table = lever(min(delay, 12), trials)
+        table = lever(int(random.integers(3, 13)), trials)
     return tomli_w.dumps(table, multiline_strings=True)
 
 

@@ -130,7 +130,7 @@ def test_a_push_sent_again_is_applied_once(cued_run):
     from distmaze.cluster.roles import PUSH_HEADER, ServerRole
 
     start = cued_run.read_checkpoint()
-    server = ServerRole(cued_run.settings.optimiser, Schedule(10**9, 1), start, 1)
+    server = ServerRole(cued_run.settings, Schedule(10**9, 1), start, 1)
     server.enrol(0, "host")
     message = np.full(7, 7.0).tobytes() + np.ones_like(start.state.weights).tobytes()
     first, again, following = (server.push(PUSH_HEADER.pack(0, number, 0.0) + message) for number in (1, 1, 2))

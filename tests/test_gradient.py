@@ -15,7 +15,7 @@ from distmaze.a3c.network import level_of
 from distmaze.a3c.scoring import measure, sample_episodes
 from distmaze.a3c.serial import SerialTeam
 from distmaze.a3c.setup import Setup
-from distmaze.settings import OptimiserSettings, Settings
+from distmaze.settings import Settings
 from distmaze.world.loading import as_task
 
 # Episodes end both ways, several times a rollout.
@@ -203,7 +203,7 @@ def test_a_time_limit_bootstraps_and_an_ending_does_not(end, steps, value):
         as_task("t.toml"),
         Settings().changed({"learning.discount": 0.8, "learning.t_max": 7, "optimiser.rate": 0.001}),
     )
-    team = SerialTeam(setup, ServerState.fresh(setup.initial_weights()), 1)
+    team = SerialTeam(setup, setup.server_state(), 1)
     team.advance(600_000)
     assert team.workers[0].actor.network.outputs.linear[0, -1] == pytest.approx(value, rel=0.03)
 
@@ -262,20 +262,23 @@ def test_vector_math(name, exact, points):
     np.testing.assert_allclose([compiled(x) for x in points], exact(points.astype(float)), rtol=3e-6)
 
 
+def server_of(weights, **optimiser):
+    state = ServerState.fresh(weights.astype(np.float32), np.ones((1, 1), bool))
+    return Server(Settings().changed({"optimiser": optimiser}), state)
+
+
 def push(server, gradient, version):
     return server.push(
         np.array(gradient, np.float32),
         np.ones((), kinds.TOTALS),
-        np.array([version, 0], float),
+        np.zeros((0, 2), np.uint32),
+        np.array([version, 0, 0], float),
         np.zeros(0, np.float32),
     )
 
 
 def test_the_server_is_rmsprop():
-    server = Server(
-        OptimiserSettings(rate=0.1, decay=0.9, epsilon=0.01, average=False, step_limit=0),
-        ServerState.fresh(np.ones(4, np.float32)),
-    )
+    server = server_of(np.ones(4), rate=0.1, decay=0.9, epsilon=0.01, average=False, step_limit=0)
     weights, squares = np.ones(4), np.zeros(4)
     for gradient in np.random.default_rng(0).normal(size=(30, 4)):
         squares = 0.9 * squares + 0.1 * gradient**2
@@ -285,7 +288,7 @@ def test_the_server_is_rmsprop():
 
 
 def test_steps_and_norms_are_limited():
-    server = Server(OptimiserSettings(rate=0.1, clip=5, step_limit=1), ServerState.fresh(np.zeros(2, np.float32)))
+    server = server_of(np.zeros(2), rate=0.1, clip=5, step_limit=1)
     push(server, [30, -40], 0)
     np.testing.assert_allclose(server.state.weights, [-0.1, 0.1])
     np.testing.assert_allclose(server.state.mean_square, [0.09, 0.16], rtol=1e-5)
@@ -293,7 +296,7 @@ def test_steps_and_norms_are_limited():
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf, 1e30])
 def test_a_gradient_that_is_not_finite_changes_nothing(bad):
-    server = Server(OptimiserSettings(), ServerState.fresh(np.ones(40, np.float32)))
+    server = server_of(np.ones(40))
     for _ in range(ledger.DIVERGED_AFTER):
         assert not server.state.diverged
         push(server, [*np.ones(39), bad], 0)
@@ -304,7 +307,7 @@ def test_a_gradient_that_is_not_finite_changes_nothing(bad):
 @pytest.mark.parametrize(("workers", "group"), [(1, 1), (2, 1), (8, 7)])
 def test_serial_staleness_and_averaging(cued, workers, group):
     setup = Setup.of(cued, Settings())
-    team = SerialTeam(setup, ServerState.fresh(setup.initial_weights()), workers)
+    team = SerialTeam(setup, setup.server_state(), workers)
     team.advance(10**9, 100)
     before = team.server.state.ledger.copy()
     team.advance(10**9, 70)

@@ -80,11 +80,10 @@ def test_the_stored_config_repeats_the_run_bit_for_bit(cued_run):
     [
         ("default", {"run.workers": 5}, signal.SIGINT),
         ("memory", {"learning.t_max": 7}, signal.SIGTERM),
-        ("noisy", {}, signal.SIGINT),
+        ("noisy", {"exploration.steps": 50_000}, signal.SIGINT),
     ],
 )
 def test_a_stopped_and_resumed_run_equals_an_unbroken_one(config, settings, number):
-    settings = settings | {"exploration.steps": 50_000}
     whole = train("kirth", config, settings, serial=True, steps=90_000)
     with pytest.raises(distmaze.Interrupted, match="--resume part"):
         train("kirth", config, settings, serial=True, steps=60_000, out="part", listener=StopAt(0.4, number))

@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import distmaze
@@ -46,6 +47,25 @@ def test_stored_scores_are_against_the_floor_and_the_ceiling(stored):
     assert (summary["floor"], summary["ceiling"]) == pytest.approx((task.floor, task.ceiling))
     assert summary["score"] == pytest.approx(task.score(summary["reward_per_episode"]))
     assert distmaze.make_report(run, stored / "study", out="report").exists()
+
+
+@pytest.mark.parametrize("name", ["searches", "animals"])
+def test_format_2_keeps_its_schedules(stored, name):
+    """On a task that has to be searched, where format 3 differs in every agent."""
+    if stored.name != "format2":
+        pytest.skip("only format 2 derived a schedule")
+    study = distmaze.load_study(stored / name)
+    expected = study.curves["sampled_reward" if study.phases else "exact_reward"]
+    again = distmaze.run_study(stored / name / "study.toml")
+    shutil.copytree(stored / name, "emptied")
+    Path("emptied/members.jsonl").write_text("")
+    resumed = distmaze.run_study(resume="emptied")
+    for other in (again, resumed, distmaze.run_study("emptied/study.toml")):
+        assert [group.key for group in other.groups] == [group.key for group in study.groups]
+        assert other.curves["sampled_reward" if study.phases else "exact_reward"] == pytest.approx(expected, rel=1e-3)
+    shutil.copytree(stored / name, "grown")
+    losses = distmaze.run_study(resume="grown", seeds=2).groups[0].curves["value_loss"]
+    assert np.isnan(losses[0]).all() and np.isfinite(losses[1, -1])
 
 
 def test_an_experiment_and_a_fit_open_and_go_on(stored):

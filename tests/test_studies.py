@@ -124,11 +124,8 @@ def test_the_report_says_when_a_tabular_method_wins(study):
 
 def test_baselines_overlay_a3c_in_tensorboard(cued_run):
     folder = next((run_baselines(methods="Q-Learning", seeds=3, serial=True).folder / "tensorboard").iterdir())
-    assert (
-        {"reward/exact", "reward/sampled", "reward/score"}
-        == set(board(folder).Tags()["scalars"])
-        < set(board(cued_run.folder).Tags()["scalars"])
-    )
+    curves = {tag for tag in board(folder).Tags()["scalars"] if not tag.startswith("result/")}
+    assert {"reward/exact", "reward/sampled", "reward/score"} == curves < set(board(cued_run.folder).Tags()["scalars"])
     assert board(folder).Scalars("reward/exact")[-1].step == 1_000_000
 
 

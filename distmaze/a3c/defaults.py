@@ -20,6 +20,7 @@ _RECURRENT = {"learning.environments": 32, "learning.t_max": 20, "learning.gae_l
 # A search that tried all pairs of observation and action evenly would last this many updates: time for a policy
 # to form, and then more for each pair.
 _SEARCH_UPDATES, _SEARCH_UPDATES_A_PAIR = 400, 0.5
+_SEARCH_RATE = 0.004  # at a higher learning rate, a policy forms that much sooner
 
 
 def derive(settings: Settings, task: AnyTask) -> Settings:
@@ -38,23 +39,35 @@ def derive(settings: Settings, task: AnyTask) -> Settings:
     usual = _usual_settings(settings, task)
     if one_stream:
         usual["learning.balance"] = 0.0  # one rollout's counts say little of what is rare, and would bias the values
+        if task.demands.easy:  # with no search to disturb, the critic may shape the hidden layers more
+            usual["learning.value_weight"] = 0.25
     settings = settings.filled(usual)
 
     learning = settings.learning
     usual_batch = usual["learning.environments"] * usual["learning.t_max"]
     batch = min(learning.environments * learning.t_max, usual_batch)
     step_worth = max(1 - learning.discount, 1 / (32 * task.steps))  # beside the values
+    # One stream keeps more entropy, so that after long training an animal can still learn a reversal.
+    entropy = (0.1 if one_stream else 0.003) * step_worth
     found = {
         "run.steps_per_worker": int(rounded(_updates(settings, task) * batch / 2)),
         "learning.reward_scale": task.demands.reward_scale(learning.discount, 2.0),
-        "learning.entropy": rounded(0.003 * step_worth),
-        "exploration.bonus": rounded(step_worth),
-        "exploration.entropy": 0.0 if "learning.entropy" in settings.given else rounded(0.4 * step_worth),
-        "exploration.reward_weight": 0.1,
+        "learning.entropy": rounded(entropy),
     }
-    if task.demands.penalised and "exploration.reward_weight" not in settings.given:
-        found["exploration.penalty_weight"] = 0.001  # so that the way to a reward is found before fear bars it
-    return settings.filled(found)
+    return settings.filled(found | _exploration(settings, task, step_worth))
+
+
+def _exploration(settings: Settings, task: Task, step_worth: float) -> dict[str, float]:
+    """An easy task has nothing to seek. If it hides its state, the policy must stay open while memory is learned."""
+    demands, given = task.demands, settings.given
+    found = {}
+    if (task.hides_state or not demands.easy) and "learning.entropy" not in given:
+        found["exploration.entropy"] = rounded(0.4 * step_worth)
+    if not demands.easy:
+        found |= {"exploration.bonus": rounded(step_worth), "exploration.reward_weight": 0.1}
+        if demands.penalised and "exploration.reward_weight" not in given:
+            found["exploration.penalty_weight"] = 0.001  # so that the way to a reward is found before fear bars it
+    return found
 
 
 def _for_easy_task(settings: Settings, task: Task) -> Settings:
@@ -158,4 +171,5 @@ def _tries(setup: Setup, workers: float) -> int:
     pushes_an_update = max(workers - 1, 1) if setup.settings.optimiser.average else 1
     steps_an_update = pushes_an_update * learning.environments * learning.t_max
     updates_a_pair = _SEARCH_UPDATES / setup.offered.sum() + _SEARCH_UPDATES_A_PAIR
+    updates_a_pair *= min(_SEARCH_RATE / setup.settings.optimiser.rate, 1)
     return min(math.ceil(rounded(updates_a_pair * steps_an_update)), MOST_TRIES)
