@@ -4,7 +4,7 @@ import argparse
 import platform
 
 from benchmarks import against_peers as peers
-from benchmarks import at_scale, defaults, field, fits, learning, scaling
+from benchmarks import at_scale, defaults, delays, field, fits, learning, scaling
 from benchmarks.harness import Bench
 from benchmarks.peers import tables
 
@@ -14,8 +14,8 @@ PARTS = {
         peers.throughput, peers.time_to_95, peers.serial, peers.round_trips, peers.commands, peers.shipped_configs,
         peers.gymnasium, peers.tabular, peers.cohort, at_scale.mazes, at_scale.logging, at_scale.methods,
         at_scale.studies, at_scale.server, learning.learning, learning.default_on_ray, defaults.defaults,
-        defaults.hidden_state, defaults.generated, field.animals, field.planners, fits.fits, scaling.two_workers,
-        scaling.many_workers,
+        defaults.hidden_state, defaults.generated, defaults.baselines, delays.delays, delays.generated_delays,
+        field.animals, field.planners, fits.fits, scaling.two_workers, scaling.many_workers,
     )
 }  # fmt: skip
 

@@ -59,7 +59,10 @@ def _find(address: str | None) -> tuple[str, str]:
         if target and target.strip().lower() != "auto":
             return target.strip().lower(), origin
     if any(target for target, _ in named):
-        raise DistmazeError(f"no `ray start` cluster is on record here; run `ray start --head`, {_ELSE}")
+        raise DistmazeError(
+            "no `ray start` cluster is on record here; run `ray get-auth-token --generate` and `ray start --head`, "
+            f"{_ELSE}"
+        )
     return "local", ""
 
 
