@@ -76,6 +76,37 @@ def test_what_was_tried_is_carried_into_the_next_phase():
     assert earned["b"].mean() > 0.9 * before and before > 2 * earned["a"].groupby("animal").head(60).mean()
 
 
+def track(name, chambers):
+    goal = '[[rule]]\nwhen = { action = "nosepoke", chamber = "G" }\nthen = { reward = 1, chamber = "S" }'
+    Path(name).write_text(f'map = "S {"+ " * chambers}G"\nstart = {{ chamber = "S" }}\nsteps = 100\n{goal}')
+    return name
+
+
+def test_a_probe_elsewhere_leaves_no_trace():
+    """Places that the probe's task lacks must not seem new afterwards."""
+    training, test = {"name": "a", "steps": 100_000}, {"name": "c", "episodes": 30}
+    probe = {"name": "b", "steps": 5, "learn": False}
+    track("long.toml", 14)
+    elsewhere = trials("long.toml", [training, probe | {"task": track("short.toml", 2)}, test])
+    here = trials("long.toml", [training, probe, test])
+    assert elsewhere.query("phase == 'c'").reward.sum() == pytest.approx(
+        here.query("phase == 'c'").reward.sum(), rel=0.03
+    )
+
+
+def test_a_later_phase_does_not_change_an_earlier_one():
+    first, later = {"name": "a", "episodes": 20}, {"name": "b", "episodes": 1, "set": {"task.params.delay": 40}}
+    alone, followed = (trials("non_match", phases, {"config": "memory"}) for phases in ([first], [first, later]))
+    columns = ["choice", "value", "td_error"]
+    assert alone[columns].equals(followed.query("phase == 'a'")[columns].reset_index(drop=True))
+
+
+def test_after_an_easy_task_it_searches_a_hard_one():
+    phases = [{"name": "easy", "episodes": 30}, {"name": "hard", "episodes": 1500, "task": PATIENCE}]
+    table = trials(track("short.toml", 1), phases)
+    assert table.groupby(["animal", "session"]).reward.sum().groupby("animal").tail(50).mean() > 100  # of 120
+
+
 def test_many_copies_are_a_setting_and_are_announced():
     from distmaze import Listener
 

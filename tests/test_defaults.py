@@ -128,3 +128,9 @@ def test_an_animal_gets_no_tabular_bonus(method):
     assert "tabular.bonus" in distmaze.run_study(design, serial=True).groups[0].settings
     design |= {"steps": None, "phase": {"name": "a", "steps": 10}}
     assert "tabular.bonus" not in distmaze.run_study(design, serial=True).groups[0].settings
+
+
+@pytest.mark.parametrize("idle", [{"step_size": 0.1, "recency": 8}, {"epsilon": 0.1, "bonus_steps": 1000}])
+def test_a_tabular_setting_that_would_change_nothing_is_refused(idle):
+    with pytest.raises(distmaze.DistmazeError, match="changes nothing"):
+        distmaze.Learner("cued", "mc_on_policy", **idle)

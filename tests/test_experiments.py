@@ -244,3 +244,13 @@ then = { reward = 1, end_trial = true, note = { correct = false } }
     assert (trials["correct"] == (trials["choice"] == "left")).all() and 0 < trials["correct"].mean() < 1
     with pytest.raises(DistmazeError, match="the grid and --set cannot"):
         run_study(design | {"grid": {"task.params.size": [1, 3]}}, serial=True)
+
+
+@pytest.mark.parametrize("missing", [None, ""])
+def test_an_omission_with_no_target_does_not_end_a_block(missing):
+    rows = [("L", "L")] * 5 + [("L", "R")] * 2 + [("R", "R")] * 2 + [(missing, missing)] + [("L", "R")] * 3
+    table = pd.DataFrame(rows, columns=["choice", "target"]).assign(animal="a", session=1)
+    table["reward"] = [1] * 5 + [0] * 2 + [1] * 2 + [0] * 4
+    measures = distmaze.measure(table)
+    counts = [value_of(measures, "errors", kind) for kind in ("perseverative", "regressive", "no choice")]
+    assert counts == [[2], [3], [1]]

@@ -100,13 +100,13 @@ def test_a_short_run_is_the_start_of_a_longer_one(task, config):
     assert saved(distmaze.train(resume=short.folder, steps=180_000)) == saved(longer)
 
 
-def test_a_tabular_run_is_the_start_of_a_longer_one():
-    methods = "sarsa,mc_on_policy,mc_off_policy,actor_critic"
-    short, longer = (
-        distmaze.run_baselines(SHOCKS, methods, seeds=1, steps=steps, serial=True) for steps in (1000, 50_000)
-    )
-    for one, other in zip(short.groups, longer.groups, strict=True):
-        assert {key for key in one.settings if one.settings[key] != other.settings[key]} == {"run.steps"}
+@pytest.mark.parametrize("method", ["sarsa", "mc_on_policy", "mc_off_policy", "actor_critic"])
+def test_a_tabular_run_is_the_start_of_a_longer_one(method):
+    task, logs = distmaze.load_task(SHOCKS), []
+    for budget in (20_000, 1_000_000):
+        settings = distmaze.run_baselines(task, method, seeds=1, steps=budget, serial=True).groups[0].settings_of(0)
+        logs.append(distmaze.Learner(task, method, settings=settings).simulate(20_000)["chance"])
+    np.testing.assert_array_equal(*logs)
 
 
 def test_the_search_finds_the_far_reward_and_then_ends():
@@ -128,11 +128,24 @@ def test_a_run_that_ends_while_exploring_says_so():
     assert "still exploring" in distmaze.train(SHOCKS, serial=True, steps=100_000).summary["notes"][-1]
 
 
-def test_a_faster_learner_reaches_the_criterion_sooner():
-    agent = {"set": {"task.reveal_memory": True}}
+@pytest.mark.parametrize("settings", [{}, {"exploration.tries": 300}], ids=["derived", "the search held equal"])
+def test_a_faster_learner_reaches_the_criterion_sooner(settings):
+    heard, listener = [], distmaze.Listener()
+    listener.notice = heard.append
+    agent = {"set": {"task.reveal_memory": True} | settings}
     design = {"tasks": "kirth", "agent": agent, "grid": {"optimiser.rate": [0.001, 0.016]}, "seeds": 2, "steps": 2e6}
-    slow, fast = (group.steps_to(0.9) for group in distmaze.run_study(design, serial=True).groups)
+    slow, fast = (group.steps_to(0.9) for group in distmaze.run_study(design, serial=True, listener=listener).groups)
     assert 2 * fast.max() < slow.min() < np.inf
+    assert any("The grid changes the derived exploration.tries" in line for line in heard) == (not settings)
+
+
+def test_a_run_that_starts_from_another_keeps_its_search_or_its_lack_of_one():
+    for tries in (0, 77):
+        parent = distmaze.train(SHOCKS, settings={"exploration.tries": tries}, serial=True, steps=1)
+        assert distmaze.train(start_from=parent, serial=True, steps=1).settings.exploration.tries == tries
+    easy = distmaze.train(serial=True, steps=1)
+    child = distmaze.train(start_from=easy, settings={"exploration.bonus": 0.1}, serial=True, steps=1)
+    assert child.settings.exploration.tries > 0
 
 
 @pytest.mark.parametrize("steps", [4e5, None], ids=["while exploring", "trained"])

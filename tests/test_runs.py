@@ -59,6 +59,7 @@ def test_tensorboard_reads_the_curves_and_pictures(cued_run):
         "loss/policy",
         "loss/value",
         "loss/entropy",
+        "exploration/level",
         "server/gradient_norm",
         "server/staleness",
         "speed/steps_per_second",

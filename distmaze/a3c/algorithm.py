@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from distmaze.a3c import coverage, exploration
-from distmaze.a3c.exploration import Novelty, Shaping
+from distmaze.a3c.exploration import UNSHAPED, Novelty, Shaping
 from distmaze.a3c.layers import Stack
 from distmaze.a3c.ledger import DIVERGED_AFTER, ServerState, add_totals
 from distmaze.a3c.memory import Memory
@@ -104,24 +104,25 @@ def _accumulate(
     rows: int,
 ) -> None:
     plan = novelty.plan
-    level = exploration.exploration_level(plan, version[1], version[2])
-    if version[1] < plan.steps:  # even at a level of 0, as a new place may turn up
-        exploration.count_visits(novelty, rollout, rows, version[1])
+    _, run_steps, explored = version
+    level = exploration.exploration_level(plan, run_steps, explored)
+    if run_steps < plan.steps:  # even at a level of 0, as a new place may turn up
+        exploration.count_visits(novelty, rollout, rows, run_steps)
     if level:
         exploration.find_bonuses(novelty, rows, level)
     shaping = exploration.shaping_at(plan, level)
 
-    if level and plan.spares_critic:
+    if level and not plan.is_format_2:
         for_policy = sums.shaped_advantage
         _sum_advantages(rollout, outputs.linear, loss, sums, novelty, shaping, for_policy)
         exploration.learn_corrections(novelty, rows)
-        _sum_advantages(rollout, outputs.linear, loss, sums, novelty, Shaping(0.0, 1.0, 1.0, 1.0), sums.advantage)
+        _sum_advantages(rollout, outputs.linear, loss, sums, novelty, UNSHAPED, sums.advantage)
     else:
         for_policy = sums.advantage
         _sum_advantages(rollout, outputs.linear, loss, sums, novelty, shaping, for_policy)
 
     # The value loss is turned down with the rewards, or it would take over the hidden layers.
-    value_weight = loss.value_weight * shaping.value_weight
+    value_weight = loss.value_weight * shaping.critic_weight
     entropy_weight = loss.entropy + level * plan.entropy
     output_rows = rows if memory is None else rollout.kind.size
     totals = rollout.totals[()]

@@ -6,20 +6,25 @@ from typing import Any
 import numpy as np
 
 from distmaze.a3c import format2
-from distmaze.a3c.setup import Setup
 from distmaze.settings import MOST_TRIES, Settings
 from distmaze.world.demands import rounded
 from distmaze.world.gym_tasks import GymTask
 from distmaze.world.loading import AnyTask
-from distmaze.world.memory_span import LONGEST_SPAN
 from distmaze.world.task import Task
 
 _UPDATES, _MOST_UPDATES = 4000, 40_000
 _FEWEST_COPIES, _MOST_COPIES = 32, 256
-_RECURRENT = {"learning.environments": 32, "learning.t_max": 20, "learning.gae_lambda": 0.9, "optimiser.rate": 0.004}
+_SHORTEST_RECURRENT_ROLLOUT = 20
+_RECURRENT = {
+    "learning.environments": 32,
+    "learning.t_max": _SHORTEST_RECURRENT_ROLLOUT,
+    "learning.gae_lambda": 0.9,
+    "optimiser.rate": 0.004,
+}
 # A search that tried all pairs of observation and action evenly would last this many updates: time for a policy
 # to form, and then more for each pair.
 _SEARCH_UPDATES, _SEARCH_UPDATES_A_PAIR = 400, 0.5
+_FETCHING_SEARCH = 6  # times as long, since a detour to a cue pays only once the cue's meaning has been learned
 _SEARCH_RATE = 0.004  # at a higher learning rate, a policy forms that much sooner
 
 
@@ -46,26 +51,34 @@ def derive(settings: Settings, task: AnyTask) -> Settings:
     learning = settings.learning
     usual_batch = usual["learning.environments"] * usual["learning.t_max"]
     batch = min(learning.environments * learning.t_max, usual_batch)
-    step_worth = max(1 - learning.discount, 1 / (32 * task.steps))  # beside the values
     # One stream keeps more entropy, so that after long training an animal can still learn a reversal.
-    entropy = (0.1 if one_stream else 0.003) * step_worth
+    entropy = (0.1 if one_stream else 0.003) * _step_worth(settings, task)
     found = {
         "run.steps_per_worker": int(rounded(_updates(settings, task) * batch / 2)),
         "learning.reward_scale": task.demands.reward_scale(learning.discount, 2.0),
         "learning.entropy": rounded(entropy),
     }
-    return settings.filled(found | _exploration(settings, task, step_worth))
+    return settings.filled(found | for_exploration(settings, task))
 
 
-def _exploration(settings: Settings, task: Task, step_worth: float) -> dict[str, float]:
-    """An easy task has nothing to seek. If it hides its state, the policy must stay open while memory is learned."""
-    demands, given = task.demands, settings.given
+def _step_worth(settings: Settings, task: Task) -> float:
+    """What one step is worth beside the values."""
+    return max(1 - settings.learning.discount, 1 / (32 * task.steps))
+
+
+def for_exploration(settings: Settings, task: Task) -> dict[str, float]:
+    """How hard to explore at a level of 1.
+
+    An easy task has nothing to seek. But if it hides its state, the policy must stay open while memory is learned.
+    """
+    given, step_worth = settings.given, _step_worth(settings, task)
+    searches = not task.demands.easy or _fetches_cue(settings, task)
     found = {}
-    if (task.hides_state or not demands.easy) and "learning.entropy" not in given:
+    if (searches or task.hides_state) and "learning.entropy" not in given:
         found["exploration.entropy"] = rounded(0.4 * step_worth)
-    if not demands.easy:
+    if searches:
         found |= {"exploration.bonus": rounded(step_worth), "exploration.reward_weight": 0.1}
-        if demands.penalised and "exploration.reward_weight" not in given:
+        if task.demands.penalised and "exploration.reward_weight" not in given:
             found["exploration.penalty_weight"] = 0.001  # so that the way to a reward is found before fear bars it
     return found
 
@@ -93,7 +106,9 @@ def _usual_settings(settings: Settings, task: Task) -> dict[str, Any]:
         "optimiser.epsilon": 1e-10,
     }
     if settings.network.memory:
-        usual |= _RECURRENT | for_delay(steps_to_remember(task))
+        usual |= _RECURRENT | {"learning.t_max": t_max_for_memory(task), "network.timescale": max(task.memory_span, 1)}
+        if _fetches_cue(settings, task):  # there and back is up to two spans, which then cost a fifth of the reward
+            usual["learning.discount"] = max(demands.discount, 1 - 1 / (8 * task.memory_span))
         if _faintness(task) > 3:
             usual |= {"learning.environments": 64, "learning.gae_lambda": 0.5}
     elif task.hides_state and found.score(found.best_memoryless) < 0.99:
@@ -104,19 +119,14 @@ def _usual_settings(settings: Settings, task: Task) -> dict[str, Any]:
     return usual
 
 
-def steps_to_remember(task: Task) -> int:
-    """The task's memory span, or its distance if that is longer: the span leaves out a cue that has to be fetched."""
-    if task.observations == task.states:
-        return 0
-    return max(task.memory_span, min(round(task.demands.distance), LONGEST_SPAN))
+def t_max_for_memory(task: Task) -> int:
+    """Gradients flow back through one rollout only. At twice the span, half of all delays lie wholly within one."""
+    return max(_SHORTEST_RECURRENT_ROLLOUT, 2 * task.memory_span)
 
 
-def for_delay(steps: int) -> dict[str, int]:
-    """The settings with which a recurrent network can learn to remember something for that many steps.
-
-    Gradients flow back through one rollout only. At twice the delay, half of all delays lie wholly within one.
-    """
-    return {"learning.t_max": max(int(_RECURRENT["learning.t_max"]), 2 * steps), "network.timescale": max(steps, 1)}
+def _fetches_cue(settings: Settings, task: Task) -> bool:
+    """Whether the agent must make a detour to see what it has to remember."""
+    return bool(settings.network.memory) and task.memory_need.fetched and task.references.needs_memory
 
 
 def _faintness(task: Task) -> float:
@@ -129,11 +139,15 @@ def _faintness(task: Task) -> float:
 
 
 def _updates(settings: Settings, task: Task) -> float:
-    """The default budget. Up to a point, a long distance is met by a larger batch and not by more updates."""
-    distance = max(1, 2 * task.demands.distance / _MOST_COPIES)
+    """The default budget. Up to a point, a long distance or delay is met by a larger batch, not by more updates."""
     breadth = max(1, task.observations * len(task.actions) / 1500) ** 0.5
-    faintness = _faintness(task) if settings.network.memory else 1.0
-    return min(_UPDATES * distance * breadth * faintness, _MOST_UPDATES)
+    length = max(1, 2 * task.demands.distance / _MOST_COPIES)
+    if settings.network.memory:
+        batch_growth = t_max_for_memory(task) / _SHORTEST_RECURRENT_ROLLOUT
+        length = max(1, max(_faintness(task), task.demands.distance / 30) / batch_growth)
+        if _fetches_cue(settings, task):
+            length *= _FETCHING_SEARCH / 2  # a usual budget is over twice what its search takes
+    return min(_UPDATES * breadth * length, _MOST_UPDATES)
 
 
 def _for_gymnasium(settings: Settings, task: GymTask) -> Settings:
@@ -152,9 +166,8 @@ def _for_gymnasium(settings: Settings, task: GymTask) -> Settings:
     return settings.filled({"learning.reward_scale": rounded((1 + horizon * sizes.mean() / largest) ** -0.5) / largest})
 
 
-def with_budget(setup: Setup, workers: float) -> Settings:
+def with_budget(settings: Settings, task: AnyTask, workers: float) -> Settings:
     """Settle what depends on the number of workers: the run's steps, and the tries that make a pair known."""
-    settings = setup.settings
     usual = round(settings.run.steps_per_worker * max(workers, 2))
     steps = settings.run.steps or usual
     plan = settings.exploration
@@ -162,14 +175,19 @@ def with_budget(setup: Setup, workers: float) -> Settings:
         if settings.run.format < 3:
             settings = settings.filled({"exploration.steps": format2.exploring_steps(steps, usual)})
         else:
-            settings = settings.filled({"exploration.tries": _tries(setup, workers)})
+            settings = settings.filled({"exploration.tries": enough_tries(settings, task, workers)})
     return settings.filled({"run.steps": steps})
 
 
-def _tries(setup: Setup, workers: float) -> int:
-    learning = setup.settings.learning
-    pushes_an_update = max(workers - 1, 1) if setup.settings.optimiser.average else 1
+def enough_tries(settings: Settings, task: AnyTask, workers: float) -> int:
+    """The default `exploration.tries`."""
+    pairs, updates = len(task.actions), _SEARCH_UPDATES
+    if isinstance(task, Task):
+        pairs = int(task.model.offered.sum())
+        updates *= _FETCHING_SEARCH if _fetches_cue(settings, task) else 1
+    learning = settings.learning
+    pushes_an_update = max(workers - 1, 1) if settings.optimiser.average else 1
     steps_an_update = pushes_an_update * learning.environments * learning.t_max
-    updates_a_pair = _SEARCH_UPDATES / setup.offered.sum() + _SEARCH_UPDATES_A_PAIR
-    updates_a_pair *= min(_SEARCH_RATE / setup.settings.optimiser.rate, 1)
+    updates_a_pair = updates / pairs + _SEARCH_UPDATES_A_PAIR
+    updates_a_pair *= min(_SEARCH_RATE / settings.optimiser.rate, 1)
     return min(math.ceil(rounded(updates_a_pair * steps_an_update)), MOST_TRIES)

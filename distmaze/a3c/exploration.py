@@ -31,12 +31,12 @@ class Plan(NamedTuple):
     """The `exploration` settings, as a kernel takes them."""
 
     steps: float  # of a fixed schedule; infinite if there is none
-    tries: float
     bonus: float
     entropy: float
     reward_weight: float
     penalty_weight: float
-    spares_critic: bool  # from the shaped reward
+    alters_learning: bool  # if not, tries may still be counted, for a later phase
+    is_format_2: bool
 
     @classmethod
     def of(cls, settings: Settings) -> "Plan":
@@ -44,23 +44,21 @@ class Plan(NamedTuple):
         steps = np.inf if given.tries else 0.0
         if given.steps is not None:
             steps = given.steps
-        penalty_weight = given.penalty_weight or given.reward_weight
-        spares_critic = settings.run.format >= 3
         return cls(
-            float(steps),
-            float(given.tries),
-            given.bonus,
-            given.entropy,
-            given.reward_weight,
-            penalty_weight,
-            spares_critic,
+            steps=float(steps),
+            bonus=given.bonus,
+            entropy=given.entropy,
+            reward_weight=given.reward_weight,
+            penalty_weight=given.penalty_weight or given.reward_weight,
+            alters_learning=given.alters_learning,
+            is_format_2=settings.run.format < 3,
         )
 
 
 @portable
 def exploration_level(plan: Plan, steps: float, explored: float) -> float:
     """x, from the run's steps so far and the server's `explored`."""
-    if steps >= plan.steps:
+    if steps >= plan.steps or not plan.alters_learning:
         return 0.0
     return min(1 - steps / plan.steps, 1 - explored)
 
@@ -71,13 +69,16 @@ class Shaping(NamedTuple):
     level: float
     reward_weight: float
     penalty_weight: float
-    value_weight: float
+    critic_weight: float  # of V(s) in the baseline
+
+
+UNSHAPED = Shaping(level=0.0, reward_weight=1.0, penalty_weight=1.0, critic_weight=1.0)
 
 
 @inlined
 def shaping_at(plan: Plan, level: float) -> Shaping:
     penalty_weight = plan.penalty_weight**level
-    return Shaping(level, plan.reward_weight**level, penalty_weight, penalty_weight if plan.spares_critic else 1.0)
+    return Shaping(level, plan.reward_weight**level, penalty_weight, 1.0 if plan.is_format_2 else penalty_weight)
 
 
 class Novelty(NamedTuple):
@@ -147,7 +148,7 @@ def count_visits(novelty: Novelty, rollout: Rollout, rows: int, steps_before: fl
 def find_bonuses(novelty: Novelty, rows: int, level: float) -> None:
     """Fill `bonuses` for the visits that have just been counted."""
     visits, recent, bonuses = novelty.visits, novelty.recent_visits, novelty.bonuses
-    pairs = novelty.pairs_visited[0] if novelty.plan.spares_critic else recent.size  # format 2 counted all
+    pairs = recent.size if novelty.plan.is_format_2 else novelty.pairs_visited[0]
     typical = novelty.all_visits[0] / pairs
     paid, steps = 0.0, 0.0
     for row in range(rows):
@@ -173,7 +174,7 @@ def shaped_reward(novelty: Novelty, shaping: Shaping, row: Index, action: Index,
 @inlined
 def shaped_value(novelty: Novelty, shaping: Shaping, row: Index, value: float) -> float:
     """The estimate of the shaped return, from the critic's `value`."""
-    return shaping.value_weight * value + novelty.corrections[novelty.shown[row]]
+    return shaping.critic_weight * value + novelty.corrections[novelty.shown[row]]
 
 
 @inlined

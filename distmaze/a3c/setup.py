@@ -43,6 +43,8 @@ class Setup:
         else:
             codes = make_codes(task, settings.input, settings.code_seed, stored)
             inputs, scaling = codes.width, {}
+        if settings.network.timescale > 1 and not settings.network.memory:
+            raise DistmazeError("network.timescale is for a recurrent layer; set network.memory too, or set it to 1")
         architecture = Architecture(inputs, tuple(settings.network.hidden), settings.network.memory, len(task.actions))
         setup = cls(task, settings, architecture, codes, scaling)
         needed = setup.bytes_needed(settings.learning.t_max, settings.learning.environments)

@@ -14,6 +14,7 @@ import numpy as np
 
 from distmaze.agents.control import ActionValues, usual_budget
 from distmaze.agents.rule import option
+from distmaze.errors import DistmazeError
 from distmaze.jit import Index
 from distmaze.settings import Settings
 from distmaze.world.demands import rounded
@@ -49,15 +50,33 @@ class CountBonus(ActionValues):
         level = 1 - self.all_tries / self.bonus_steps
         return reward + level * level * self.bonus * (rarity - self.mean_rarity)
 
+    @classmethod
+    def _defaults(cls, settings: Settings, task: Task) -> dict[str, Any]:
+        found = super()._defaults(settings, task)
+        used = found | settings.given
+        if "tabular.bonus_steps" in used and "tabular.bonus" not in used:
+            raise DistmazeError("tabular.bonus_steps changes nothing with no bonus; set tabular.bonus too")
+        return found
+
+
+def _needs_bonus(task: Task) -> bool:
+    """Even on an easy task, an early penalty or a run of bad luck can put these methods off the best action.
+
+    Where state is hidden, counts of observations say little of what has been tried.
+    """
+    if task.hides_state:
+        return False
+    model = task.model
+    same_row = np.diff(model.rows) == 0
+    is_gamble = bool((same_row & (np.diff(model.reward) != 0)).any())
+    return not task.demands.easy or task.demands.penalised or is_gamble
+
 
 def bonus_defaults(settings: Settings, task: Task) -> dict[str, Any]:
-    """The bonus's `tabular` settings for a task; none for an agent that is told how to explore.
-
-    Nor are there any where state is hidden, as counts of observations then say little of what has been tried.
-    """
+    """The bonus's `tabular` settings for a task; none for an agent that is told how to explore."""
     given = settings.given
     is_told = {"tabular.epsilon", "tabular.beta", "tabular.initial_value"} & given.keys()
-    if is_told or task.hides_state or settings.run.format < 3:
+    if is_told or given.get("tabular.bonus") == 0 or settings.run.format < 3 or not _needs_bonus(task):
         return {}
     demands = task.demands
     discount = given.get("tabular.discount", demands.discount)

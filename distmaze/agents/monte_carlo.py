@@ -11,6 +11,7 @@ from distmaze.agents.one_step import ExpectedSarsa
 from distmaze.agents.prediction import StateValues
 from distmaze.agents.rule import option, parameter
 from distmaze.agents.table import ONE_OVER_K
+from distmaze.errors import DistmazeError
 from distmaze.jit import Index
 from distmaze.settings import Settings
 from distmaze.world.returns import lambda_return
@@ -135,9 +136,16 @@ class OnPolicy(Control):
     @classmethod
     def _schedules(cls, settings: Settings, task: Task) -> dict[str, Any]:
         usual = super()._schedules(settings, task)
-        if "bonus" in usual and "tabular.step_size" not in settings.given:
+        if "bonus" in usual and not {"tabular.step_size", "tabular.step_decay"} & settings.given.keys():
             usual["recency"] = 8.0  # the mean is then over about the last ninth of the run
         return usual
+
+    @classmethod
+    def _values_of(cls, settings: Settings) -> dict[str, Any]:
+        values = super()._values_of(settings)
+        if values["recency"] and not values["step_decay"]:
+            raise DistmazeError('tabular.recency changes nothing with a constant step size; set step_size = "1/k"')
+        return values
 
 
 class OffPolicy(Control):

@@ -149,6 +149,9 @@ def _staying(trials: pl.DataFrame) -> Iterator[pl.DataFrame]:
 def _reversals_and_errors(trials: pl.DataFrame) -> Iterator[pl.DataFrame]:
     """A block lasts while the `target` column keeps its value or, with no such column, for a phase."""
     marked = "target" in trials.columns
+    if marked:  # a trial that notes no target, such as an omission, belongs to the block around it
+        in_session = col("target").forward_fill().backward_fill().over("sitting")
+        trials = trials.with_columns(in_session).with_columns(col("target").forward_fill().over("subject"))
     trials = trials.with_row_index("row").with_columns(
         col("row").cast(pl.Int64), block=pl.struct("subject", "target" if marked else "phase").rle_id()
     )

@@ -147,6 +147,7 @@ def measure(trials: Any, criteria: Mapping[str, Criterion] | None = None) -> Mea
     table = table.with_columns(**{name: value for name, value in usual.items() if name not in table.columns})
     texts = [name for name in (*KEYS, "choice", "outcome", "target", "error") if name in table.columns]
     table = table.with_columns(col(texts).cast(pl.String), col("correct").cast(pl.Int8))
+    table = table.with_columns(col(name).replace("", None) for name in texts if name not in KEYS)
     table = table.with_row_index("_row").sort(col("_row").min().over(KEYS[:2]), "_row")
     table = table.with_columns(_run=pl.struct(KEYS).rle_id())
     visit = col("_run").rank("dense").over(KEYS)  # a phase that comes again is another

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from distmaze.a3c.defaults import for_delay, steps_to_remember
+from distmaze.a3c.defaults import t_max_for_memory
 from distmaze.a3c.exploration import Plan, exploration_level
 from distmaze.a3c.ledger import ServerState
 from distmaze.a3c.setup import Setup
@@ -13,6 +13,7 @@ from distmaze.world.performance import LAST_PART, Performance
 
 _WELL_SHORT = 0.9
 _STILL_EXPLORING = 0.1  # a level at which the bonus costs a good part of the score
+_NO_BETTER = 0.05  # of the score, which is about the error of a sampled one
 _ROLLOUT_OVER_SPAN = 1.25  # below this, few delays lie wholly within a rollout
 _ADD_MEMORY = "--config memory adds a recurrent layer"
 
@@ -37,13 +38,24 @@ def _short_rollouts(setup: Setup) -> str:
     task, t_max = setup.task, setup.settings.learning.t_max
     if isinstance(task, GymTask) or not setup.architecture.memory:
         return ""
-    enough = for_delay(steps_to_remember(task))["learning.t_max"]
-    if t_max >= min(enough, _ROLLOUT_OVER_SPAN * task.memory_span, task.steps):
+    if t_max >= min(_ROLLOUT_OVER_SPAN * task.memory_span, task.steps):
         return ""
     return (
-        f"the task needs something remembered for about {task.memory_span} steps, and gradients flow back through "
-        f"only learning.t_max = {t_max}. Try --set learning.t_max={enough}"
+        f"the task needs something remembered for about {task.memory_span} steps, and a rollout of learning.t_max = "
+        f"{t_max} seldom or never holds a whole delay. Try --set learning.t_max={t_max_for_memory(task)}"
     )
+
+
+def _late_gain(run: Run, steps: int) -> float:
+    """How far the score rose from the last fifth of the curve but one to the last, less twice its standard error."""
+    curve = run.curve
+    known = ~np.isnan(curve["score"])
+    scores, fifths_left = curve["score"][known], (1 - curve["steps"][known] / steps) / LAST_PART
+    last, earlier = scores[fifths_left < 1], scores[(fifths_left >= 1) & (fifths_left < 2)]
+    if not (len(last) and len(earlier)):
+        return np.inf
+    noise = np.diff(last).std() / np.sqrt(len(last)) if len(last) > 1 else 0.0
+    return float(last.mean() - earlier.mean() - 2 * noise)
 
 
 def after_training(run: Run, performance: Performance, state: ServerState) -> list[str]:
@@ -53,12 +65,9 @@ def after_training(run: Run, performance: Performance, state: ServerState) -> li
         return [f"{task.name} sets no time limit, so episodes were cut at {task.steps:,} steps; set task.steps."] * cut
     if not score < _WELL_SHORT:
         return []
-    found, curve, demands = task.references, run.curve, task.demands
-    known = ~np.isnan(curve["score"])
-    earlier = (
-        np.interp((1 - LAST_PART) * state.steps, curve["steps"][known], curve["score"][known]) if known.any() else 0
-    )
-    longer = f"--steps {4 * state.steps:.0e}".replace("e+0", "e").replace("e+", "e")
+    found, demands = task.references, task.demands
+    more_steps = max(4 * state.steps, 2 * run.settings.run.steps_per_worker)
+    longer = f"--steps {more_steps:.0e}".replace("e+0", "e").replace("e+", "e")
     wider = f"--set exploration.bonus={3 * (run.settings.exploration.bonus or 1 - demands.discount):.2g}"
     if tries := run.settings.exploration.tries:
         wider = f"a longer search, with --set exploration.tries={min(4 * tries, MOST_TRIES)} {longer}"
@@ -76,8 +85,12 @@ def after_training(run: Run, performance: Performance, state: ServerState) -> li
         cause += f"{max(demands.discount, (3 + learning.discount) / 4):.4g}"
     elif exploration_level(Plan.of(run.settings), state.steps, float(state.ledger["explored"])) > _STILL_EXPLORING:
         cause = f"it was still exploring. Go on with --resume {run.folder} {longer}"
-    elif score - earlier > 0.01 or state.steps < run.settings.run.steps_per_worker:
+    elif _late_gain(run, state.steps) > 0.01 or state.steps < run.settings.run.steps_per_worker:
         cause = f"it was still rising. Go on with --resume {run.folder} {longer}"
+    elif found.needs_memory and not hobbled and score < found.score(found.best_memoryless) + _NO_BETTER:
+        cause = f"it does no better than an agent with no memory can. Try another --seed, or {wider}"
+        if task.memory_need.fetched:
+            cause += ". The cue has to be fetched; it helps to train first with the cue on the way, as in shaping"
     else:
         cause = f"it settled on a lesser reward. Try another --seed, or {wider}"
     cause += f". The task also needs memory: {_ADD_MEMORY}" * (hobbled and _ADD_MEMORY not in cause)

@@ -44,7 +44,9 @@ def train(
         parent = earlier if isinstance(earlier, Agent) else earlier.agent
         flags["start_from"] = parent.origin and str(parent.origin.resolve())
         inherited = Settings().changed(parent.setup.settings.as_table())
-        of_that_run = {"run.steps", "run.serial", "run.start_from", "exploration.tries"}
+        of_that_run = {"run.steps", "run.serial", "run.start_from"}
+        if not inherited.exploration.alters_learning:  # so that a bonus that is set now takes effect
+            of_that_run.add("exploration.tries")
         if inherited.run.format < 3:  # these derive it from the run's length
             of_that_run.add("exploration.steps")
         config = config or inherited.without(of_that_run)

@@ -127,7 +127,7 @@ def _assemble(
             listener.notice(
                 f"More than {sizing.most_workers} workers cannot make this run sooner; see docs/clusters.md."
             )
-    settled = with_budget(run.setup, workers if settings.run.serial else batches)
+    settled = with_budget(settings, run.task, workers if settings.run.serial else batches)
     run = Run.of(run.folder, replace(run.setup, settings=settled))
     schedule = Schedule(run.settings.budget(), settings.run.points)
     start.workers = workers

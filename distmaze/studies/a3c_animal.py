@@ -1,7 +1,7 @@
 """An A3C network as an animal: its first worker's first copy of the task is the one that is logged."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -17,9 +17,7 @@ from distmaze.agents.learner import UNLIMITED
 from distmaze.errors import DistmazeError
 from distmaze.studies.criterion import Watch
 from distmaze.studies.groups import Group, Phase
-from distmaze.world.loading import finite
 from distmaze.world.sampling import generator
-from distmaze.world.task import matching
 from distmaze.world.trials import Log
 
 
@@ -52,6 +50,7 @@ def live(group: Group, seed: int, losses: Losses) -> Iterator[Log]:
     The weights that are carried on are whole, so that a lesion lasts only while the settings name it.
     """
     agent, earlier = None, None
+    tried: dict[Hashable, np.ndarray] = {}  # by the observation's name, over all phases so far
     for number, phase in enumerate(group.phases):
         settings = phase.settings.changed({"run.seed": seed})
         intact = settings.changed({"network.silence": []})
@@ -63,21 +62,23 @@ def live(group: Group, seed: int, losses: Losses) -> Iterator[Log]:
         setup = replace(agent.setup, settings=settings)
         start = setup.server_state(setup.lesioned(agent.weights))
         if earlier:
-            _carry_over(*earlier, setup, start)
+            _carry_over(earlier, start)
+        names = phase.task.observation_names
+        for row, name in enumerate(names):
+            start.tries[row] += tried.get(name, 0)
         team = SerialTeam(setup, start, settings.serial_workers, number * settings.serial_workers)
         yield _go_through(phase, team, setup, generator(seed, "evaluation", number), losses)
-        earlier = setup, team.server.state
-        agent = replace(agent, weights=agent.weights + (team.server.state.weights - start.weights))
+        earlier = team.server.state
+        for row, (name, offered) in enumerate(zip(names, setup.offered, strict=True)):
+            tried[name] = np.where(offered, earlier.tries[row], tried.get(name, 0))
+        agent = replace(agent, weights=agent.weights + (earlier.weights - start.weights))
 
 
-def _carry_over(old_setup: Setup, old: ServerState, new_setup: Setup, new: ServerState) -> None:
-    """Keep the counts, the optimiser's statistics, and what has been tried in the places that both tasks have."""
+def _carry_over(old: ServerState, new: ServerState) -> None:
+    """Keep the counts and the optimiser's statistics."""
     new.ledger[()] = old.ledger
     if old.weights.shape == new.weights.shape:
         new.mean_square[:] = old.mean_square
-    old_row = matching(finite(new_setup.task).observation_names, finite(old_setup.task).observation_names)
-    tried = np.where(old_setup.offered, old.tries, 0)
-    new.tries[old_row >= 0] += tried[old_row[old_row >= 0]]
 
 
 class _End:

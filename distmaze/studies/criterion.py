@@ -12,20 +12,34 @@ class Watch:
     def __init__(self, phase: Phase) -> None:
         assert phase.entry.until
         self._read, self._criterion = TrialReader(phase.task), phase.entry.until.criterion
-        self._recent, self._open, self._closed = np.zeros(0), np.zeros((2, 0), int), 0
+        self._recent = np.zeros(0)  # the measure on the last trials, one fewer than the criterion looks over
+        self._unfinished = np.zeros((2, 0), int)  # the outcomes and clocks of the trial that is under way
+        self._steps_read = 0
 
     def stop(self, outcomes: np.ndarray, clock: np.ndarray) -> int | None:
-        """Given the next steps; counted from the phase's first."""
+        """Given the next steps, the phase's steps up to the trial that meets the criterion; None if none does."""
         model, (column, level, over) = self._read.task.model, self._criterion
-        outcomes, clock = steps = np.hstack([self._open, [outcomes, clock]]).astype(int)
-        whole = np.flatnonzero(model.ends_trial[outcomes] | (clock == model.steps - 1)).max(initial=-1) + 1
-        self._open, before = steps[:, whole:], self._closed
-        if not whole:
+        outcomes, clock = steps = np.hstack([self._unfinished, [outcomes, clock]]).astype(int)
+        ends_trial = model.ends_trial[outcomes] | (clock == model.steps - 1)
+        finished = np.flatnonzero(ends_trial).max(initial=-1) + 1
+        self._unfinished = steps[:, finished:]
+        if not finished:
             return None
-        trials = self._read(Log.of(outcomes[:whole], clock[:whole] * (np.arange(whole) > 0), model.ends_trial))
-        counted, self._closed = ~np.isnan(trials.correct), before + whole
+
+        clock[0] = 0  # a log begins with a session's first step
+        trials = self._read(Log.of(outcomes[:finished], clock[:finished], model.ends_trial))
+        counted = ~np.isnan(trials.correct)
+        trial_ends = self._steps_read + (trials.first + trials.steps)[counted]
+        self._steps_read += finished
+
+        earlier = len(self._recent)
         values = np.concatenate([self._recent, getattr(trials, column)[counted]])
-        sums, self._recent = np.append(0, values.cumsum()), values[max(0, len(values) - over + 1) :]
-        met = np.flatnonzero(((sums[over:] - sums[:-over]) / over - level) * (-1 if column == "steps" else 1) > -1e-9)
-        stops = before + (trials.first + trials.steps)[counted]
-        return int(stops[met[0] + over - 1 - (len(values) - len(stops))]) if len(met) else None
+        self._recent = values[max(0, len(values) - over + 1) :]
+        sums = np.append(0, values.cumsum())
+        means = (sums[over:] - sums[:-over]) / over
+        margins = level - means if column == "steps" else means - level
+        met = np.flatnonzero(margins > -1e-9)
+        if not len(met):
+            return None
+        last_of_window = met[0] + over - 1
+        return int(trial_ends[last_of_window - earlier])

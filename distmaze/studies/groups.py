@@ -1,7 +1,7 @@
 """From the groups that a study asks for to what their members need, with every fault found before Ray starts."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -27,6 +27,12 @@ from distmaze.world.trials import TrialReader
 
 MAX_ANIMAL_STEPS = 10**8
 NAMED_POLICIES = ("uniform", "optimal")
+_NO_SEARCH = {
+    "exploration.bonus": 0.0,
+    "exploration.entropy": 0.0,
+    "exploration.reward_weight": 1.0,
+    "exploration.penalty_weight": None,
+}
 # A key covers these settings always, and any other only where it is not at its fixed default.
 _OF_FORMAT_1 = {
     "task": "source reveal_memory",
@@ -120,7 +126,22 @@ def make_groups(design: Design, say: Callable[[str], None]) -> list[Group]:
                     say(f"{group.method.name} runs as plain Python, about a thousand times slower: {why}.")
         except DistmazeError as error:
             raise DistmazeError(f"{design.source}: agent {entry.agent.entry.label}: {error}") from None
+    if _grid_changes_search(design, groups):
+        say(
+            "The grid changes the derived exploration.tries, and so how long A3C searches before it settles. "
+            "To compare learning alone, set exploration.tries, or turn the search off with exploration.steps=0."
+        )
     return groups
+
+
+def _grid_changes_search(design: Design, groups: list[Group]) -> bool:
+    """Whether an agent's searches on one task differ in length without the user having asked for that."""
+    tries: dict[tuple[str, str], set[int]] = {}
+    for entry, group in zip(design.groups, groups, strict=True):
+        is_chosen = "exploration.tries" in entry.agent.settings.given | entry.point
+        if not (group.method or is_chosen) and group.settings.exploration.alters_learning:
+            tries.setdefault((entry.task.label, entry.agent.entry.label), set()).add(group.settings.exploration.tries)
+    return any(len(found) > 1 for found in tries.values())
 
 
 def _group(entry: GroupEntry, task: AnyTask, base: Path) -> Group:
@@ -129,8 +150,9 @@ def _group(entry: GroupEntry, task: AnyTask, base: Path) -> Group:
     if asked.run.format > 1 and not agent.predict:
         check_worth_learning([task])
     if not method:
-        setup = Setup.of(task, defaults.derive(asked, task))  # refuses what would not fit
-        settings = asked if asked.run.format == 1 else defaults.with_budget(setup, asked.serial_workers)
+        settings = defaults.with_budget(defaults.derive(asked, task), task, asked.serial_workers)
+        settings = asked if asked.run.format == 1 else settings
+        Setup.of(task, settings)  # refuses what would not fit
         return Group(_key(task, settings, None), task, settings)
     settings, task = learner.derive(method.family, asked, finite(task)), finite(task)
     facts = _method_facts(method)
@@ -145,7 +167,7 @@ def _group(entry: GroupEntry, task: AnyTask, base: Path) -> Group:
 
 
 def _animals(entry: GroupEntry, task: AnyTask, entries: list[PhaseEntry], load: _Tasks) -> Group:
-    """Settings are derived once, from the first phase that can pay. A phase changes them for its own length."""
+    """Most settings are derived once, from the first phase that can pay. A phase changes them for its own length."""
     (agent, method, _), asked, phases = entry.agent, entry.settings, list[Any]()
     lesion = list(asked.network.silence)
     for one in entries:
@@ -167,10 +189,14 @@ def _animals(entry: GroupEntry, task: AnyTask, entries: list[PhaseEntry], load: 
     if method:
         usual = {key: value for key, value in method.family._for_animals(asked).items() if entry.agent.takes(key)}
         settings = learner.derive(method.family, asked.filled(usual), first[1])
+        by_phase = [settings] * len(phases)
     else:
-        learned = [own for one, own, _ in phases if one.learn]
-        settings = _a3c_animal_settings(asked, first[0], first[1], learned)
-    built = tuple(Phase(one, own, settings.changed(changes)) for one, own, changes in phases)
+        settings = _a3c_animal_settings(asked, first[0], first[1])
+        chosen = entry.agent.settings.changed(entry.point)  # without what a stored study had derived
+        by_phase = list(_a3c_phase_settings(settings, chosen, tasks))
+    built = tuple(
+        Phase(one, own, base.changed(changes)) for (one, own, changes), base in zip(phases, by_phase, strict=True)
+    )
     if sum(phase.most_steps for phase in built) > MAX_ANIMAL_STEPS:
         raise DistmazeError(
             f"an animal could take over {MAX_ANIMAL_STEPS:,} steps, which is the limit; shorten a phase"
@@ -181,18 +207,37 @@ def _animals(entry: GroupEntry, task: AnyTask, entries: list[PhaseEntry], load: 
     return Group(hashlib.sha256(repr(facts).encode()).hexdigest()[:20], task, settings, method, phases=built)
 
 
-def _a3c_animal_settings(asked: Settings, phase: PhaseEntry, task: Task, learned: list[Task]) -> Settings:
-    """Derived from one phase and its task; but rollouts must span the longest delay of all the `learned` tasks."""
-    usual: dict[str, Any] = {"run.workers": 1}
-    if asked.run.format >= 3:
-        usual["learning.environments"] = 1
-        if asked.network.memory:
-            usual |= defaults.for_delay(max(map(defaults.steps_to_remember, [task, *learned])))
+def _a3c_animal_settings(asked: Settings, phase: PhaseEntry, task: Task) -> Settings:
+    """Those that are derived once, from one phase and its task."""
+    usual = {"run.workers": 1} | ({"learning.environments": 1} if asked.run.format >= 3 else {})
     settings = defaults.derive(asked.filled(usual), task)
+    workers = settings.serial_workers
     if asked.run.format < 3:  # these set the length of exploration by the phase's
         length = min(phase.steps or UNLIMITED, (phase.episodes or UNLIMITED) * round(task.demands.length))
-        settings = settings.changed({"run.steps": length * settings.serial_workers * settings.learning.environments})
-    return defaults.with_budget(Setup.of(task, settings), settings.serial_workers).without({"run.steps"})
+        settings = settings.changed({"run.steps": length * workers * settings.learning.environments})
+    elif settings.exploration.steps is None:  # tries are counted even on an easy task, as a later phase may explore
+        settings = settings.filled({"exploration.tries": defaults.enough_tries(settings, task, workers)})
+    return defaults.with_budget(settings, task, workers).without({"run.steps"})
+
+
+def _a3c_phase_settings(settings: Settings, chosen: Settings, tasks: list[Task]) -> Iterator[Settings]:
+    """An animal's settings in each phase's task. Its delay and its need of a search are the task's own.
+
+    `chosen` are those that the user gave. No phase depends on a later one.
+    """
+    tries = settings.exploration.tries
+    for task in tasks:
+        if settings.run.format < 3:
+            yield settings
+            continue
+        asked = chosen.filled({"learning.discount": settings.learning.discount})
+        own: dict[str, Any] = _NO_SEARCH | defaults.for_exploration(asked, task)
+        if settings.network.memory:
+            own["learning.t_max"] = defaults.t_max_for_memory(task)
+        # A larger task needs fewer tries of each pair. Were they to rise again, known places would seem new.
+        tries = min(tries, defaults.enough_tries(settings, task, settings.serial_workers))
+        own["exploration.tries"] = tries
+        yield settings.changed({key: value for key, value in own.items() if key not in chosen.given})
 
 
 def _try_phases(phases: tuple[Phase, ...], method: Method | None) -> None:

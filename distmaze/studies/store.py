@@ -41,7 +41,8 @@ def recognise(path: Path) -> Earlier:
     files += [_FAILURES] * any("error" in member for member in members.values())
     files += [name for name in {group["task_file"] for group in groups} or [TASK] if Path(name).name == name]
     patterns = [
-        f"{BOARDS}/[1-9]*-*/events.out.tfevents.*",
+        f"{BOARDS}/[1-9]*-*/events.out.tfevents.*",  # as formats 1 and 2 named the runs
+        f"{BOARDS}/* on */events.out.tfevents.*",
         *(f"{EXAMPLES}/{key}-*.npz" for key in dict(members.keys())),
     ]
     patterns += ["policy-[1-9]*.csv"] * any(group["predicts"] for group in groups)

@@ -3,6 +3,9 @@
 Two observers watch the optimal agent, and follow its hidden state by Bayes' rule. At a random step one of them
 forgets all that it has seen. From then on each names the action that is best under its belief, and forgetting has a
 cost wherever they differ. The span is the number of steps after forgetting within which nearly all of that cost falls.
+
+The optimal agent sees the true state, so it never goes to look at a cue. If forgetting costs nothing, the test is
+made again with an agent that wanders at random until the step of forgetting.
 """
 
 from typing import NamedTuple
@@ -15,7 +18,7 @@ from distmaze.world.model import Model, runs
 
 LONGEST_SPAN = 1000
 _SHARE_OF_COST = 0.95
-_MOST_EPISODES, _FEWEST_EPISODES = 400, 8
+_MOST_EPISODES, _FEWEST_EPISODES = 1000, 8
 _MOST_ENTRIES = 50_000  # of all beliefs together, which bounds the work of a step
 _SAME_BELIEF = 1e-3  # in total variation
 
@@ -28,23 +31,29 @@ class _Step(NamedTuple):
     observation: np.ndarray
 
 
-def memory_span(model: Model, action_values: np.ndarray) -> int:
-    """The span in steps, up to LONGEST_SPAN; 0 where the present observation is always enough.
+class MemoryNeed(NamedTuple):
+    span: int  # steps, up to LONGEST_SPAN; 0 where the present observation is always enough
+    fetched: bool  # whether what must be remembered lies off the optimal agent's path
 
-    `action_values` [states, actions] are those of the best agent that sees the true state. The episodes
-    are sampled from a fixed seed, so the answer repeats.
+
+def memory_need(model: Model, action_values: np.ndarray) -> MemoryNeed:
+    """`action_values` [states, actions] are those of the best agent that sees the true state.
+
+    The episodes are sampled from a fixed seed, so the answer repeats.
     """
-    cost = _cost_of_forgetting(model, action_values)
-    if cost.sum() <= 1e-6 * np.abs(action_values).max():
-        return 0
-    return int(np.searchsorted(cost.cumsum(), _SHARE_OF_COST * cost.sum())) + 1
+    for wanders in (False, True):
+        cost = _cost_of_forgetting(model, action_values, wanders).cumsum()
+        if cost[-1] > 1e-6 * np.abs(action_values).max():
+            return MemoryNeed(int(np.searchsorted(cost, _SHARE_OF_COST * cost[-1])) + 1, wanders)
+    return MemoryNeed(0, False)
 
 
-def _cost_of_forgetting(model: Model, action_values: np.ndarray) -> np.ndarray:
+def _cost_of_forgetting(model: Model, action_values: np.ndarray, wanders: bool) -> np.ndarray:
     """Summed over the episodes, for each number of steps since forgetting."""
     random = np.random.default_rng(0)
     policy = solver.greedy(action_values, 1e-9)
-    visits = solver.follow(model.showing(np.arange(model.states)), policy)[1]
+    at_first = model.uniform_policy()[model.observation] if wanders else policy
+    visits = solver.follow(model.showing(np.arange(model.states)), at_first)[1]
     # What an observer with no memory believes, for each observation.
     priors = _normalised(sparse.csr_array((visits + 1e-200, (model.observation, np.arange(model.states)))))
 
@@ -64,7 +73,7 @@ def _cost_of_forgetting(model: Model, action_values: np.ndarray) -> np.ndarray:
         lost = _regret(remembering @ action_values, forgetting @ action_values)
         np.add.at(cost, lag[lag >= 0], lost[lag >= 0])
 
-        action = _draw(policy[state], random)
+        action = _draw(np.where(lag[:, None] < 0, at_first[state], policy[state]), random)
         outcome = _draw_outcomes(model, state * model.actions + action, random)
         state = model.state[outcome]
         shown = _Step(action, model.reward[outcome], model.observation[state])

@@ -11,7 +11,7 @@ from distmaze.errors import DistmazeError
 from distmaze.world import solver
 from distmaze.world.demands import Demands
 from distmaze.world.layout import Layout
-from distmaze.world.memory_span import memory_span
+from distmaze.world.memory_span import MemoryNeed, memory_need
 from distmaze.world.memoryless import Memoryless, best_memoryless
 from distmaze.world.model import Model
 from distmaze.world.observer import Bounds, ideal_observer
@@ -119,11 +119,15 @@ class Task:
         return Demands(self.model, self.floor if self.is_exact else np.inf)
 
     @cached_property
+    def memory_need(self) -> MemoryNeed:
+        if self.observations == self.states:
+            return MemoryNeed(0, False)
+        return memory_need(self.model, self.demands.action_values(self.demands.discount))
+
+    @property
     def memory_span(self) -> int:
         """For how many steps the best agent must remember something; 0 if what it is shown is always enough."""
-        if self.observations == self.states:
-            return 0
-        return memory_span(self.model, self.demands.action_values(self.demands.discount))
+        return self.memory_need.span
 
     @cached_property
     def references(self) -> References:
