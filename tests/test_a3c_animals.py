@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from test_experiments import LEVERS
-from test_exploration import PATIENCE
+from test_exploration import PATIENCE, SHOCKS
 
-from distmaze import run_study
+from distmaze import Listener, run_study
 from distmaze.a3c.algorithm import Worker
+from distmaze.studies.design import read_design
+from distmaze.studies.groups import make_groups
 
 
 def trials(task, phases, agent=None, seeds=2):
@@ -94,6 +96,15 @@ def test_a_probe_elsewhere_leaves_no_trace():
     )
 
 
+def test_a_phase_s_search_follows_its_own_task_and_settings():
+    phases = [{"name": "a", "steps": 9}, {"name": "probe", "steps": 9, "learn": False, "task": track("long.toml", 60)}]
+    phases += [{"name": "c", "steps": 9, "set": {"exploration.reward_weight": 1, "learning.entropy": 0}}]
+    design = read_design({"tasks": SHOCKS, "agent": {}, "phase": phases}, {}, None, None, {})
+    first, _, last = (phase.settings.exploration for phase in make_groups(design, print)[0].phases)
+    assert first.tries == last.tries and first.bonus == last.bonus > 0
+    assert (first.penalty_weight, last.penalty_weight, last.entropy) == (0.001, None, 0)
+
+
 def test_a_later_phase_does_not_change_an_earlier_one():
     first, later = {"name": "a", "episodes": 20}, {"name": "b", "episodes": 1, "set": {"task.params.delay": 40}}
     alone, followed = (trials("non_match", phases, {"config": "memory"}) for phases in ([first], [first, later]))
@@ -108,8 +119,6 @@ def test_after_an_easy_task_it_searches_a_hard_one():
 
 
 def test_many_copies_are_a_setting_and_are_announced():
-    from distmaze import Listener
-
     heard, listener = [], Listener()
     listener.notice = heard.append
     design = {"tasks": "non_match", "phase": {"name": "a", "episodes": 2}, "seeds": 1}

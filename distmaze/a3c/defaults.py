@@ -126,7 +126,7 @@ def t_max_for_memory(task: Task) -> int:
 
 def _fetches_cue(settings: Settings, task: Task) -> bool:
     """Whether the agent must make a detour to see what it has to remember."""
-    return bool(settings.network.memory) and task.memory_need.fetched and task.references.needs_memory
+    return bool(settings.network.memory) and task.memory_need.fetched
 
 
 def _faintness(task: Task) -> float:

@@ -45,7 +45,9 @@ def train(
         flags["start_from"] = parent.origin and str(parent.origin.resolve())
         inherited = Settings().changed(parent.setup.settings.as_table())
         of_that_run = {"run.steps", "run.serial", "run.start_from"}
-        if not inherited.exploration.alters_learning:  # so that a bonus that is set now takes effect
+        # Tries suit one size of task. And where there was no search, a bonus that is set now must take effect.
+        changes_task = task is not None or any(key.startswith("task.") for key in flatten(settings or {}))
+        if (changes_task and inherited.exploration.tries) or not inherited.exploration.alters_learning:
             of_that_run.add("exploration.tries")
         if inherited.run.format < 3:  # these derive it from the run's length
             of_that_run.add("exploration.steps")

@@ -193,7 +193,7 @@ def _animals(entry: GroupEntry, task: AnyTask, entries: list[PhaseEntry], load: 
     else:
         settings = _a3c_animal_settings(asked, first[0], first[1])
         chosen = entry.agent.settings.changed(entry.point)  # without what a stored study had derived
-        by_phase = list(_a3c_phase_settings(settings, chosen, tasks))
+        by_phase = list(_a3c_phase_settings(settings, chosen, phases))
     built = tuple(
         Phase(one, own, base.changed(changes)) for (one, own, changes), base in zip(phases, by_phase, strict=True)
     )
@@ -220,22 +220,26 @@ def _a3c_animal_settings(asked: Settings, phase: PhaseEntry, task: Task) -> Sett
     return defaults.with_budget(settings, task, workers).without({"run.steps"})
 
 
-def _a3c_phase_settings(settings: Settings, chosen: Settings, tasks: list[Task]) -> Iterator[Settings]:
+def _a3c_phase_settings(
+    settings: Settings, chosen: Settings, phases: list[tuple[PhaseEntry, Task, dict[str, Any]]]
+) -> Iterator[Settings]:
     """An animal's settings in each phase's task. Its delay and its need of a search are the task's own.
 
-    `chosen` are those that the user gave. No phase depends on a later one.
+    `chosen` are those that the user gave the agent; a phase comes with its task and its own changes. No
+    phase depends on a later one.
     """
     tries = settings.exploration.tries
-    for task in tasks:
+    for entry, task, changes in phases:
         if settings.run.format < 3:
             yield settings
             continue
-        asked = chosen.filled({"learning.discount": settings.learning.discount})
+        asked = chosen.changed(changes).filled({"learning.discount": settings.learning.discount})
         own: dict[str, Any] = _NO_SEARCH | defaults.for_exploration(asked, task)
         if settings.network.memory:
             own["learning.t_max"] = defaults.t_max_for_memory(task)
         # A larger task needs fewer tries of each pair. Were they to rise again, known places would seem new.
-        tries = min(tries, defaults.enough_tries(settings, task, settings.serial_workers))
+        if entry.learn:
+            tries = min(tries, defaults.enough_tries(settings, task, settings.serial_workers))
         own["exploration.tries"] = tries
         yield settings.changed({key: value for key, value in own.items() if key not in chosen.given})
 

@@ -122,7 +122,10 @@ class Task:
     def memory_need(self) -> MemoryNeed:
         if self.observations == self.states:
             return MemoryNeed(0, False)
-        return memory_need(self.model, self.demands.action_values(self.demands.discount))
+        need = memory_need(self.model, self.demands.action_values(self.demands.discount))
+        if need.fetched and not self.references.needs_memory:  # only a wanderer has anything to remember
+            return MemoryNeed(0, False)
+        return need
 
     @property
     def memory_span(self) -> int:
