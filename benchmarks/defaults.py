@@ -10,7 +10,7 @@ from benchmarks.generated import generate
 from benchmarks.harness import Bench, call, judge
 
 SEEDS = 10
-FRESH = range(1000, 1100)  # the defaults were tuned on tasks 0 to 299
+FRESH = range(2000, 2100)  # the defaults were tuned on tasks 0 to 599
 TD = ["sarsa", "n_step_sarsa", "sarsa_lambda", "q_learning", "general_q", "expected_sarsa", "double_q"]
 TD += ["watkins_q_lambda"]
 WITH_BONUS = ["mc_on_policy", "mc_off_policy", "actor_critic"]

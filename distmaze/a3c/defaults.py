@@ -12,7 +12,7 @@ from distmaze.world.gym_tasks import GymTask
 from distmaze.world.loading import AnyTask
 from distmaze.world.task import Task
 
-_UPDATES, _MOST_UPDATES = 4000, 40_000
+_UPDATES, _UPDATES_WITH_HIDDEN_STATE, _MOST_UPDATES = 3000, 4000, 40_000
 _FEWEST_COPIES, _MOST_COPIES = 32, 256
 _SHORTEST_RECURRENT_ROLLOUT = 20
 _RECURRENT = {
@@ -92,8 +92,9 @@ def _for_easy_task(settings: Settings, task: Task) -> Settings:
 def _usual_settings(settings: Settings, task: Task) -> dict[str, Any]:
     """The batch, the return and the optimiser."""
     demands, found = task.demands, task.references
-    # Two copies for each step of the distance put about 64 of the optimum's trials in a batch.
-    copies = int(np.clip(round(2 * demands.distance), _FEWEST_COPIES, _MOST_COPIES))
+    # With rollouts of 32 steps, a batch then holds 128 of the optimum's trials, and nearly three tries of each pair.
+    wanted = max(4 * demands.distance, task.model.offered.sum() / 12)
+    copies = int(np.clip(round(wanted), _FEWEST_COPIES, _MOST_COPIES))
     usual: dict[str, Any] = {
         "learning.environments": copies,
         "learning.t_max": 32,
@@ -141,13 +142,14 @@ def _faintness(task: Task) -> float:
 def _updates(settings: Settings, task: Task) -> float:
     """The default budget. Up to a point, a long distance or delay is met by a larger batch, not by more updates."""
     breadth = max(1, task.observations * len(task.actions) / 1500) ** 0.5
-    length = max(1, 2 * task.demands.distance / _MOST_COPIES)
+    length = max(1, task.demands.distance / 128)
     if settings.network.memory:
         batch_growth = t_max_for_memory(task) / _SHORTEST_RECURRENT_ROLLOUT
         length = max(1, max(_faintness(task), task.demands.distance / 30) / batch_growth)
         if _fetches_cue(settings, task):
             length *= _FETCHING_SEARCH / 2  # a usual budget is over twice what its search takes
-    return min(_UPDATES * breadth * length, _MOST_UPDATES)
+    updates = _UPDATES_WITH_HIDDEN_STATE if task.hides_state or settings.network.memory else _UPDATES
+    return min(updates * breadth * length, _MOST_UPDATES)
 
 
 def _for_gymnasium(settings: Settings, task: GymTask) -> Settings:
