@@ -23,7 +23,7 @@ from distmaze.a3c.network import Outputs, backpropagate
 from distmaze.a3c.rollout import ACTS, PAUSES, Rollout
 from distmaze.a3c.setup import Setup
 from distmaze.a3c.vector_math import f32, log
-from distmaze.jit import bind, inlined, kernel, shared
+from distmaze.jit import bind, inlined, kernel
 from distmaze.settings import Settings
 from distmaze.world.returns import lambda_return
 from distmaze.world.sampling import generator
@@ -84,7 +84,7 @@ class Loss(NamedTuple):
 
 class Sums(NamedTuple):
     advantage: np.ndarray  # [rows, actions + 1] summed by the action taken; then the number of steps
-    shaped_advantage: np.ndarray  # the same for the shaped reward, where the critic does not learn that
+    critic_advantage: np.ndarray  # the same for the task's own reward, while the policy learns a shaped one
     next_return: np.ndarray  # [copies]
     next_value: np.ndarray
 
@@ -112,25 +112,25 @@ def _accumulate(
         exploration.find_bonuses(novelty, rows, level)
     shaping = exploration.shaping_at(plan, level)
 
-    if level and not plan.is_format_2:
-        for_policy = sums.shaped_advantage
+    for_policy = for_critic = sums.advantage
+    if level:
         _sum_advantages(rollout, outputs.linear, loss, sums, novelty, shaping, for_policy)
-        exploration.learn_corrections(novelty, rows)
-        _sum_advantages(rollout, outputs.linear, loss, sums, novelty, UNSHAPED, sums.advantage)
-    else:
-        for_policy = sums.advantage
-        _sum_advantages(rollout, outputs.linear, loss, sums, novelty, shaping, for_policy)
+    if not (level and plan.is_format_2):  # there the critic learns the shaped return too
+        if level:
+            exploration.learn_corrections(novelty, rows)
+            for_critic = sums.critic_advantage
+        _sum_advantages(rollout, outputs.linear, loss, sums, novelty, UNSHAPED, for_critic)
 
     # The value loss is turned down with the rewards, or it would take over the hidden layers.
     value_weight = loss.value_weight * shaping.critic_weight
     entropy_weight = loss.entropy + level * plan.entropy
     output_rows = rows if memory is None else rollout.kind.size
     totals = rollout.totals[()]
-    _output_error(outputs, output_rows, for_policy, sums.advantage, entropy_weight, value_weight, loss.balance, totals)
+    _output_error(outputs, output_rows, for_policy, for_critic, entropy_weight, value_weight, loss.balance, totals)
     backpropagate(dense, memory, weights, rollout, rows, gradient)
 
 
-@shared
+@inlined  # so that the call with UNSHAPED is compiled with no test of the level
 def _sum_advantages(
     rollout: Rollout,
     linear: np.ndarray,
