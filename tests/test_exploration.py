@@ -143,7 +143,9 @@ def test_a_run_that_starts_from_another_keeps_its_search_or_its_lack_of_one():
     for tries in (0, 77):
         parent = distmaze.train(SHOCKS, settings={"exploration.tries": tries}, serial=True, steps=1)
         assert distmaze.train(start_from=parent, serial=True, steps=1).settings.exploration.tries == tries
-    elsewhere, fresh = (distmaze.train(PATIENCE, start_from=one, serial=True, steps=1) for one in (parent, None))
+    elsewhere = distmaze.train(PATIENCE, start_from=parent, serial=True, steps=1)
+    same_batch = {"learning.environments": parent.settings.learning.environments}
+    fresh = distmaze.train(PATIENCE, settings=same_batch, serial=True, steps=1)
     assert elsewhere.settings.exploration.tries == fresh.settings.exploration.tries
     easy = distmaze.train(serial=True, steps=1)
     child = distmaze.train(start_from=easy, settings={"exploration.bonus": 0.1}, serial=True, steps=1)
