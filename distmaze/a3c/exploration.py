@@ -63,6 +63,11 @@ def exploration_level(plan: Plan, steps: float, explored: float) -> float:
     return min(1 - steps / plan.steps, 1 - explored)
 
 
+def level_of_run(settings: Settings, ledger: np.ndarray) -> float:
+    """x for a run whose server has this ledger."""
+    return exploration_level(Plan.of(settings), float(ledger["steps"]), float(ledger["explored"]))
+
+
 class Shaping(NamedTuple):
     """How a rollout's rewards and values are altered."""
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from distmaze.a3c.defaults import t_max_for_memory
-from distmaze.a3c.exploration import Plan, exploration_level
+from distmaze.a3c.exploration import level_of_run
 from distmaze.a3c.ledger import ServerState
 from distmaze.a3c.setup import Setup
 from distmaze.runs.run import Run
@@ -83,7 +83,7 @@ def after_training(run: Run, performance: Performance, state: ServerState) -> li
     elif task.score(demands.values(learning.discount).reward * demands.unit) < _WELL_SHORT:
         cause = f"at a discount of {learning.discount:g} a lesser reward is worth more. Try --set learning.discount="
         cause += f"{max(demands.discount, (3 + learning.discount) / 4):.4g}"
-    elif exploration_level(Plan.of(run.settings), state.steps, float(state.ledger["explored"])) > _STILL_EXPLORING:
+    elif level_of_run(run.settings, state.ledger) > _STILL_EXPLORING:
         cause = f"it was still exploring. Go on with --resume {run.folder} {longer}"
     elif _late_gain(run, state.steps) > 0.01 or state.steps < run.settings.run.steps_per_worker:
         cause = f"it was still rising. Go on with --resume {run.folder} {longer}"

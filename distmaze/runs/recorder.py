@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from distmaze.a3c.exploration import Plan, exploration_level
+from distmaze.a3c.exploration import level_of_run
 from distmaze.a3c.reports import Report, Snapshot
 from distmaze.a3c.scoring import PolicyTable, measure
 from distmaze.progress import Ration
@@ -31,7 +31,6 @@ class Recorder:
         """Whatever the folder holds from beyond `start` is dropped, so that the curves never overlap."""
         self._folder, self._run, self._task = folder, run, run.task
         self._table = PolicyTable(run.setup) if run.setup.has_policy_table else None
-        self._exploration = Plan.of(run.settings)
         self._first = self._last = Snapshot.of(start.state, start.seconds)
         self.latest_reward, self._copies = math.nan, run.settings.learning.environments
 
@@ -135,7 +134,7 @@ class Recorder:
             self.latest_reward = best_known
         self._last = snapshot
         self._curves.write(as_csv([[row[key] for key in COLUMNS]]))
-        level = exploration_level(self._exploration, snapshot.steps, float(snapshot.ledger["explored"]))
+        level = level_of_run(self._run.settings, snapshot.ledger)
         self._board.add_row(row | {"exploration": level})
 
     def _exact_reward(self, snapshot: Snapshot) -> float:

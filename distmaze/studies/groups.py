@@ -228,11 +228,11 @@ def _a3c_phase_settings(
     `chosen` are those that the user gave the agent; a phase comes with its task and its own changes. No
     phase depends on a later one.
     """
+    if settings.run.format < 3:
+        yield from [settings] * len(phases)
+        return
     tries = settings.exploration.tries
     for entry, task, changes in phases:
-        if settings.run.format < 3:
-            yield settings
-            continue
         asked = chosen.changed(changes).filled({"learning.discount": settings.learning.discount})
         own: dict[str, Any] = _NO_SEARCH | defaults.for_exploration(asked, task)
         if settings.network.memory:

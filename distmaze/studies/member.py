@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from distmaze.a3c.exploration import Plan, exploration_level
+from distmaze.a3c.exploration import level_of_run
 from distmaze.a3c.reports import LOSSES, Snapshot
 from distmaze.a3c.scoring import PolicyTable, measure, sample_episodes
 from distmaze.a3c.serial import SerialTeam
@@ -100,7 +100,7 @@ def _a3c(group: Group, seed: int, is_example: bool) -> _Outcome:
             now = Snapshot.of(state, 0)
             means, previous = now.since(previous), now
             row |= {name: means[name] for name in LOSSES}
-            row["exploration"] = exploration_level(Plan.of(settings), state.steps, float(state.ledger["explored"]))
+            row["exploration"] = level_of_run(settings, state.ledger)
         curve.append({"steps": state.steps} | row)
     performance, last = measure(setup, state.weights), Snapshot.of(state, 0)
     result = {"steps": state.steps, "reward_per_episode": performance.reward, "episode_length": performance.length}
