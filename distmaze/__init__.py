@@ -17,7 +17,7 @@ _HOMES = {
     "agents.learner": ["Learner"],
     "agents.prediction": ["exact_values"],
     "agents.rule": ["Parameter", "Rule", "softmax"],
-    "behaviour.summary": ["measure"],
+    "trials.summary": ["measure"],
     "fitting.api": ["fit"],
     "fitting.results": ["Fit", "load_fit"],
     "report.page": ["make_report", "plot"],
@@ -35,7 +35,6 @@ if TYPE_CHECKING:
     from distmaze.agents.learner import Learner
     from distmaze.agents.prediction import exact_values
     from distmaze.agents.rule import Parameter, Rule, softmax
-    from distmaze.behaviour.summary import measure
     from distmaze.fitting.api import fit
     from distmaze.fitting.results import Fit, load_fit
     from distmaze.report.page import make_report, plot
@@ -43,6 +42,7 @@ if TYPE_CHECKING:
     from distmaze.runs.run import Run, load_run
     from distmaze.studies.api import run_baselines, run_study
     from distmaze.studies.results import Study, load_study
+    from distmaze.trials.summary import measure
     from distmaze.world.arrays import task_from_arrays
     from distmaze.world.environment import MazeEnv
     from distmaze.world.loading import load_task

@@ -43,7 +43,7 @@ def _cache_folder(home: Path) -> Path:
     sources = [
         Path(__file__),
         Path(__file__).with_name("linking.py"),
-        *(path for part in parts for path in sorted(part.glob("*.py"))),
+        *(path for part in parts for path in sorted(part.rglob("*.py"))),
     ]
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources))
     root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("distmaze")
@@ -58,7 +58,9 @@ class SourceDigestLocator(caching.InTreeCacheLocator):
     """
 
     def get_cache_path(self) -> str:
-        return str(_cache_folder(Path(self._py_file).parent))
+        root = Path(__file__).parent
+        package = Path(self._py_file).relative_to(root).parts[0]
+        return str(_cache_folder(root / package))
 
 
 def _save_alone(folder: str, save: Callable[..., None], *entry: Any) -> None:

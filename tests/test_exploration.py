@@ -13,7 +13,7 @@ from distmaze.a3c.algorithm import Server
 from distmaze.a3c.ledger import ServerState
 from distmaze.a3c.network import level_of
 from distmaze.settings import Settings
-from distmaze.world import solver
+from distmaze.world.exact import solver
 
 TASKS = Path(__file__).parent.parent / "benchmarks" / "tasks"
 SHOCKS, PATIENCE = str(TASKS / "shocks.toml"), str(TASKS / "patience.toml")

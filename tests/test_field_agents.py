@@ -14,7 +14,7 @@ from distmaze import DistmazeError, Learner, load_task
 from distmaze.documents import SHIPPED
 from distmaze.studies.design import read_design
 from distmaze.studies.groups import make_groups
-from distmaze.world import solver
+from distmaze.world.exact import solver
 
 pytestmark = pytest.mark.slow
 STEADY = {"step_size": 0.2, "epsilon": 0.3, "discount": 0.9}

@@ -18,11 +18,11 @@ from log_spellings import make_trials, save, spell
 
 import distmaze
 from distmaze import DistmazeError
-from distmaze.behaviour.sessions import session_order
 from distmaze.fitting.config import READING_KEYS, FitFile, read_config
 from distmaze.fitting.log import read_log
 from distmaze.fitting.reading import how_it_was_read
 from distmaze.storage.tables import write_frame
+from distmaze.trials.sessions import session_order
 
 TRIAL = ["trial", "choice", "outcome", "reward"]
 task = cache(distmaze.load_task)

@@ -11,15 +11,15 @@ from scipy import stats
 
 import distmaze
 from distmaze import DistmazeError, run_study
-from distmaze.behaviour import survival
-from distmaze.behaviour.comparisons import seeds_in_names
-from distmaze.behaviour.inference import compare, sign_flip_test
-from distmaze.behaviour.measures import of_each_animal
-from distmaze.behaviour.summary import Measures
-from distmaze.behaviour.transitions import common_and_rare
 from distmaze.report.measures import figures
 from distmaze.studies.statistics import interquartile_mean, is_ahead, probability_of_improvement
 from distmaze.studies.wording import differences_in_words, measures_in_words
+from distmaze.trials import survival
+from distmaze.trials.comparisons import seeds_in_names
+from distmaze.trials.inference import compare, sign_flip_test
+from distmaze.trials.measures import of_each_animal
+from distmaze.trials.summary import Measures
+from distmaze.trials.transitions import common_and_rare
 
 LEVERS = """map = "box"
 actions = ["left", "right"]

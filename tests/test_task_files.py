@@ -10,7 +10,7 @@ from reference import PlainTask
 
 from distmaze import DistmazeError, load_task
 from distmaze.documents import SHIPPED
-from distmaze.world.schema import Outcome, TaskFile, TaskRule
+from distmaze.world.language.schema import Outcome, TaskFile, TaskRule
 
 CUED = (SHIPPED / "tasks" / "cued.toml").read_text()
 

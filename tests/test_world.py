@@ -9,10 +9,10 @@ from scipy import sparse, stats
 
 from distmaze import DistmazeError, MazeEnv, load_task, task_from_arrays
 from distmaze.settings import InputSettings
-from distmaze.world import solver
 from distmaze.world.codes import make_codes
+from distmaze.world.exact import solver
+from distmaze.world.exact.memoryless import reward_and_advantages
 from distmaze.world.maze import path_distances, read_maze
-from distmaze.world.memoryless import reward_and_advantages
 
 
 def test_alias_tables_hold_the_chances():

@@ -14,8 +14,8 @@ from distmaze.errors import DistmazeError, whole_number
 from distmaze.jit import one_thread
 from distmaze.settings import Settings
 from distmaze.world.codes import carried_codes
+from distmaze.world.exact.performance import Performance
 from distmaze.world.loading import AnyTask, as_task, finite
-from distmaze.world.performance import Performance
 from distmaze.world.task import action_order, matching
 
 

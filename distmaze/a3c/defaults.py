@@ -7,8 +7,8 @@ import numpy as np
 
 from distmaze.a3c import format2
 from distmaze.settings import MOST_TRIES, Settings
-from distmaze.world.demands import rounded
-from distmaze.world.gym_tasks import GymTask
+from distmaze.world.exact.demands import rounded
+from distmaze.world.gym.tasks import GymTask
 from distmaze.world.loading import AnyTask
 from distmaze.world.task import Task
 

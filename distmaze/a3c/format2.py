@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from distmaze.settings import Settings
-from distmaze.world.demands import rounded
+from distmaze.world.exact.demands import rounded
 from distmaze.world.task import Task
 
 _UPDATES, _MOST_UPDATES = 4000, 40_000

@@ -15,8 +15,8 @@ from distmaze.a3c.network import Architecture, Outputs, level_of, think
 from distmaze.a3c.noise import Noise, add_noise
 from distmaze.a3c.rollout import ACTS, ENDS, PAUSES, Rollout
 from distmaze.jit import bind, kernel
-from distmaze.world.gym_copies import Copies
-from distmaze.world.gym_tasks import GymTask
+from distmaze.world.gym.copies import Copies
+from distmaze.world.gym.tasks import GymTask
 from distmaze.world.sampling import new_stream, pick, random_bits
 
 

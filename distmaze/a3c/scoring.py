@@ -9,8 +9,8 @@ from distmaze.a3c.rollout import ENDS, PAUSES
 from distmaze.a3c.setup import Setup
 from distmaze.errors import DistmazeError
 from distmaze.jit import one_thread
+from distmaze.world.exact.performance import Performance
 from distmaze.world.loading import finite
-from distmaze.world.performance import Performance
 from distmaze.world.sampling import generator
 
 _ROWS_AT_ONCE = 1024

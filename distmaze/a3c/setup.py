@@ -17,7 +17,7 @@ from distmaze.a3c.noise import noise_of
 from distmaze.errors import DistmazeError, suggest
 from distmaze.settings import Settings
 from distmaze.world.codes import Codes, make_codes
-from distmaze.world.gym_tasks import GymTask
+from distmaze.world.gym.tasks import GymTask
 from distmaze.world.loading import AnyTask
 from distmaze.world.sampling import generator
 

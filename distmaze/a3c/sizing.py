@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from distmaze.a3c.algorithm import Worker
 from distmaze.a3c.setup import Setup
-from distmaze.world.gym_tasks import GymTask
+from distmaze.world.gym.tasks import GymTask
 
 _SECONDS_A_PUSH, _SECONDS_A_WEIGHT = 2.5e-4, 2.5e-9  # of the server's time, as `python -m benchmarks server` measures
 _LOAD = 0.5  # of the server; near 1, pushes queue

@@ -9,7 +9,7 @@ from distmaze.agents.control import Steady
 from distmaze.agents.rule import parameter
 from distmaze.jit import Index
 from distmaze.settings import Settings
-from distmaze.world.demands import rounded
+from distmaze.world.exact.demands import rounded
 from distmaze.world.task import Task
 
 # How far an error of the largest reward's size moves beta x preference, in a search. Larger steps settle too soon.

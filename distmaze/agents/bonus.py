@@ -17,7 +17,7 @@ from distmaze.agents.rule import option
 from distmaze.errors import DistmazeError
 from distmaze.jit import Index
 from distmaze.settings import Settings
-from distmaze.world.demands import rounded
+from distmaze.world.exact.demands import rounded
 from distmaze.world.task import Task
 
 _BONUS = 3.0  # times what the largest reward is worth per step of the horizon

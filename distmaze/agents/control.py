@@ -10,7 +10,7 @@ from distmaze.agents.table import ValueTable
 from distmaze.errors import DistmazeError, suggest
 from distmaze.jit import Index, portable
 from distmaze.settings import Settings
-from distmaze.world.demands import rounded
+from distmaze.world.exact.demands import rounded
 from distmaze.world.sampling import below, random_bits, unit_interval
 from distmaze.world.task import Task
 

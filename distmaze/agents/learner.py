@@ -21,9 +21,9 @@ from distmaze.agents.world_model import Modelling
 from distmaze.documents import validate
 from distmaze.errors import DistmazeError, suggest, whole_number
 from distmaze.settings import Settings, TabularSettings, flatten
-from distmaze.world import solver
+from distmaze.world.exact import solver
+from distmaze.world.exact.performance import Performance
 from distmaze.world.loading import as_task, finite
-from distmaze.world.performance import Performance
 from distmaze.world.sampling import generator, new_stream
 from distmaze.world.steps import numbered_steps, step_table
 from distmaze.world.task import Names, Task, action_order, matching

@@ -8,7 +8,7 @@ from distmaze.agents.rule import parameter
 from distmaze.agents.table import ValueTable
 from distmaze.errors import DistmazeError
 from distmaze.jit import Index
-from distmaze.world import solver
+from distmaze.world.exact import solver
 from distmaze.world.sampling import pick
 from distmaze.world.task import Task
 

@@ -8,11 +8,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from distmaze.behaviour.words import plain_number
 from distmaze.documents import AnyCase, OneOrMore, Schema, locate, lower_keys, parse_toml, read_text, validate
 from distmaze.settings import FORMAT, Format, Seed, is_gym_id, rule_file
 from distmaze.studies.phases import Until
-from distmaze.world.schema import Term
+from distmaze.trials.words import plain_number
+from distmaze.world.language.schema import Term
 
 RECURRENT, BIAS = "recurrent", "bias"
 USUAL_MODELS = ("model_free", "model_based", "win_stay_lose_shift", "choice_kernel", RECURRENT)

@@ -9,13 +9,13 @@ from typing import Any
 import polars as pl
 from polars import col
 
-from distmaze.behaviour import sessions
 from distmaze.errors import DistmazeError, at, some_of
 from distmaze.fitting.config import FILE_NAME_FIELD, FitFile
 from distmaze.fitting.logs import cells, evidence, lookalikes, naming, rows
 from distmaze.fitting.logs.places import left_out, place_of, refuse
 from distmaze.fitting.logs.sheets import Sheet, read_sheets
 from distmaze.fitting.logs.table import NAMES, NUMBERS, VERBATIM, RawTable, Sources, find_columns
+from distmaze.trials import sessions
 from distmaze.world.task import Task
 
 __all__ = ["check_rewards", "in_order", "is_trial", "place_of", "read_log", "refuse"]

@@ -7,15 +7,15 @@ import numpy as np
 import polars as pl
 from polars import col
 
-from distmaze.behaviour.measures import of_each_animal
-from distmaze.behaviour.names import SIMULATED
-from distmaze.behaviour.table import Tabulator
 from distmaze.fitting.config import BIAS
 from distmaze.fitting.models import Model
 from distmaze.fitting.plan import Done, Plan
 from distmaze.fitting.simulation import simulated
 from distmaze.fitting.subjects import Subject
 from distmaze.fitting.tasks import is_of_a_study, task_numbers
+from distmaze.trials.measures import of_each_animal
+from distmaze.trials.names import SIMULATED
+from distmaze.trials.table import Tabulator
 from distmaze.world.trials import TrialReader
 
 _MOST_SIMULATED = 4  # models for each group

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import polars as pl
 
-from distmaze.behaviour.comparisons import seeds_in_names
-from distmaze.behaviour.summary import Measures, as_table
 from distmaze.errors import as_path
 from distmaze.storage.records import DamagedError, check_format
 from distmaze.storage.tables import Table, unescaped
+from distmaze.trials.comparisons import seeds_in_names
+from distmaze.trials.summary import Measures, as_table
 
 FIT, RECORD = "fit.toml", "fit.json"
 _TEXT = (

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from distmaze.behaviour.table import place_names
 from distmaze.errors import DistmazeError, suggest
+from distmaze.trials.table import place_names
 from distmaze.world.task import Task
 from distmaze.world.trials import TrialReader
 

@@ -7,7 +7,6 @@ import numpy as np
 import polars as pl
 from polars import col
 
-from distmaze.behaviour.summary import Measures
 from distmaze.fitting.likelihood import Likelihood
 from distmaze.fitting.models import Model
 from distmaze.fitting.plan import Done, Plan
@@ -17,6 +16,7 @@ from distmaze.fitting.replay import Replayed
 from distmaze.fitting.results import measures_of
 from distmaze.fitting.subjects import Subject
 from distmaze.fitting.tasks import is_of_a_study
+from distmaze.trials.summary import Measures
 
 Frames = dict[str, pl.DataFrame]
 NAMES = (

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from distmaze.storage.tables import Table
-from distmaze.world import solver
+from distmaze.world.exact import solver
 from distmaze.world.layout import Layout
 from distmaze.world.task import Task
 

@@ -10,12 +10,12 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from polars import col
 
-from distmaze.behaviour import names, survival
-from distmaze.behaviour.means import times_of, with_reached
-from distmaze.behaviour.pooling import with_rare_levels_pooled
-from distmaze.behaviour.summary import Measures, as_table
 from distmaze.report.comparisons import LINE_COLOURS
 from distmaze.report.exhibit import Exhibit, Figure, shortened
+from distmaze.trials import names, survival
+from distmaze.trials.means import times_of, with_reached
+from distmaze.trials.pooling import with_rare_levels_pooled
+from distmaze.trials.summary import Measures, as_table
 from distmaze.world.task import matching
 
 _MOST_SERIES, _MOST_ROWS, _MOST_PHASES, _MOST_DOTS = 20, 8, 8, 40

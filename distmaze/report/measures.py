@@ -6,12 +6,12 @@ import numpy as np
 import polars as pl
 from polars import col
 
-from distmaze.behaviour import names
-from distmaze.behaviour.names import AROUND, BY_SESSION, CORRECT, ERRORS, REWARDED, SHARES, STAYING, TO_CRITERION
-from distmaze.behaviour.summary import Measures, as_table
 from distmaze.report import mazes
 from distmaze.report.exhibit import Exhibit, Figure, shortened
 from distmaze.report.measure_plots import Plotter
+from distmaze.trials import names
+from distmaze.trials.names import AROUND, BY_SESSION, CORRECT, ERRORS, REWARDED, SHARES, STAYING, TO_CRITERION
+from distmaze.trials.summary import Measures, as_table
 from distmaze.world.task import Task, matching
 
 _MOST_MAPPED_PROBES, _MOST_MAPPED_GROUPS = 3, 4

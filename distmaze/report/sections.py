@@ -24,9 +24,9 @@ from distmaze.storage.tables import Table
 from distmaze.studies.design import STUDY
 from distmaze.studies.results import EXAMPLES, GroupResult, Study
 from distmaze.studies.wording import differences_in_words, legend, measures_in_words, ranking_in_words, verdicts
+from distmaze.world.exact.references import References
 from distmaze.world.loading import is_gym_file, task_for
 from distmaze.world.maze import Maze
-from distmaze.world.references import References
 from distmaze.world.task import Task
 
 _REWARD = "Reward per episode"

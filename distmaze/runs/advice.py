@@ -8,8 +8,8 @@ from distmaze.a3c.ledger import ServerState
 from distmaze.a3c.setup import Setup
 from distmaze.runs.run import Run
 from distmaze.settings import MOST_TRIES
-from distmaze.world.gym_tasks import GymTask
-from distmaze.world.performance import LAST_PART, Performance
+from distmaze.world.exact.performance import LAST_PART, Performance
+from distmaze.world.gym.tasks import GymTask
 
 _WELL_SHORT = 0.9
 _STILL_EXPLORING = 0.1  # a level at which the bonus costs a good part of the score

@@ -8,7 +8,7 @@ import numpy as np
 from distmaze.errors import DistmazeError, suggest
 from distmaze.storage.folder import Folder
 from distmaze.storage.tables import as_csv, read_rows
-from distmaze.world.schema import Vocabulary
+from distmaze.world.language.schema import Vocabulary
 from distmaze.world.task import Task
 
 POLICY = "policy.csv"

@@ -17,8 +17,8 @@ from distmaze.storage.board import Board
 from distmaze.storage.folder import Folder
 from distmaze.storage.records import DamagedError, as_json, versions
 from distmaze.storage.tables import as_csv
-from distmaze.world import solver
-from distmaze.world.performance import LAST_PART
+from distmaze.world.exact import solver
+from distmaze.world.exact.performance import LAST_PART
 from distmaze.world.task import Task
 
 _CHECKPOINT_SECONDS = 2.0

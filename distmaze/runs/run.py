@@ -21,8 +21,8 @@ from distmaze.settings import CONFIG, Settings, stored_settings
 from distmaze.storage.folder import Folder
 from distmaze.storage.records import DamagedError
 from distmaze.storage.tables import Table, read_numbers
+from distmaze.world.exact.references import References
 from distmaze.world.loading import AnyTask, stored_references, task_for
-from distmaze.world.references import References
 
 TASK, SUMMARY, CURVES = "task.toml", "summary.json", "curves.csv"
 COLUMNS = (

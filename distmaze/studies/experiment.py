@@ -7,16 +7,16 @@ from typing import IO, Any
 import numpy as np
 import polars as pl
 
-from distmaze.behaviour.comparisons import seeds_in_names
-from distmaze.behaviour.measures import UNDERSTOOD, of_each_animal
-from distmaze.behaviour.names import are_numbers
-from distmaze.behaviour.summary import Measures, as_table
-from distmaze.behaviour.table import Tabulator
 from distmaze.errors import DistmazeError
 from distmaze.storage.records import DamagedError
 from distmaze.storage.tables import Table, write_frame
 from distmaze.studies.phases import Until
 from distmaze.studies.results import STEPS, Study
+from distmaze.trials.comparisons import seeds_in_names
+from distmaze.trials.measures import UNDERSTOOD, of_each_animal
+from distmaze.trials.names import are_numbers
+from distmaze.trials.summary import Measures, as_table
+from distmaze.trials.table import Tabulator
 from distmaze.world.trials import Log, TrialReader
 
 _STEPS_AT_ONCE = 500_000

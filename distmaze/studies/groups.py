@@ -20,7 +20,7 @@ from distmaze.settings import Settings
 from distmaze.studies.design import Design, GroupEntry, TaskEntry
 from distmaze.studies.keys import key_of, key_of_phases
 from distmaze.studies.phases import PhaseEntry, changes_by_phase
-from distmaze.world.gym_tasks import GymTask
+from distmaze.world.gym.tasks import GymTask
 from distmaze.world.loading import AnyTask, check_worth_learning, finite, task_for
 from distmaze.world.task import Task
 from distmaze.world.trials import TrialReader

@@ -16,9 +16,9 @@ from distmaze.errors import DistmazeError
 from distmaze.jit import one_thread
 from distmaze.studies.animal import run_phases
 from distmaze.studies.groups import Group
-from distmaze.world import solver
+from distmaze.world.exact import solver
+from distmaze.world.exact.performance import LAST_PART
 from distmaze.world.loading import finite
-from distmaze.world.performance import LAST_PART
 
 _EPISODES_A_POINT = 50
 

@@ -18,12 +18,12 @@ from distmaze.storage.tables import Table, from_rows
 from distmaze.studies import statistics
 from distmaze.studies.member import Member
 from distmaze.studies.stored_tasks import read_tasks
+from distmaze.world.exact.references import References
 from distmaze.world.loading import finite, stored_references, task_for
-from distmaze.world.references import References
 from distmaze.world.task import Task
 
 if TYPE_CHECKING:
-    from distmaze.behaviour.summary import Measures
+    from distmaze.trials.summary import Measures
 
 MANIFEST, JOURNAL, EXAMPLES, STEPS = "study.json", "members.jsonl", "examples", "steps.bin"
 _NOTED = ("key", "task", "task_file", "agent", "method", "predicts", "point", "settings", "budget")

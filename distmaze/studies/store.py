@@ -32,7 +32,7 @@ from distmaze.studies.results import (
 )
 from distmaze.studies.stored_rules import store_rules
 from distmaze.studies.stored_tasks import task_files
-from distmaze.world.references import References
+from distmaze.world.exact.references import References
 
 _FAILURES = "failures.csv"
 

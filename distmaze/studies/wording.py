@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from distmaze.behaviour import names
 from distmaze.studies.results import GroupResult, Study
 from distmaze.studies.statistics import FEW_SEEDS, interquartile_mean, is_ahead
+from distmaze.trials import names
 
 if TYPE_CHECKING:
-    from distmaze.behaviour.summary import Measures
+    from distmaze.trials.summary import Measures
 
 _MOST_COLUMNS, _MOST_SENTENCES, _MOST_PHASE_SENTENCES = 8, 5, 3
 
@@ -63,7 +63,7 @@ def ranking_in_words(study: Study) -> dict[str, list[dict[str, str]]]:
 
 def measures_in_words(measures: Measures) -> dict[str, list[dict[str, str]]]:
     """For each phase, a row a measure and a column a group. A measure that is the same everywhere is left out."""
-    from distmaze.behaviour.pooling import with_rare_levels_pooled  # polars, which a study with no phases need not load
+    from distmaze.trials.pooling import with_rare_levels_pooled  # polars, which a study with no phases need not load
 
     rows = [row for row in with_rare_levels_pooled(measures).means.to_dicts() if not names.is_curve(row["measure"])]
     groups = list(dict.fromkeys(row["group"] for row in rows))[:_MOST_COLUMNS]

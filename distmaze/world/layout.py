@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from distmaze.world.language.schema import Vocabulary
 from distmaze.world.maze import Maze
-from distmaze.world.schema import Vocabulary
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,10 @@ from distmaze.documents import locate, parse_toml, read_text, validate
 from distmaze.errors import DistmazeError, at
 from distmaze.settings import FORMAT, Settings, TaskSettings, flatten, is_gym_id
 from distmaze.world.arrays import STORED, stored_task
-from distmaze.world.compiling import compile_task
-from distmaze.world.gym_tasks import DEFAULT_TIME_LIMIT, GymFile, GymTask, NotImportedError, load_gym_task
-from distmaze.world.references import References
-from distmaze.world.schema import TaskFile
+from distmaze.world.exact.references import References
+from distmaze.world.gym.tasks import DEFAULT_TIME_LIMIT, GymFile, GymTask, NotImportedError, load_gym_task
+from distmaze.world.language.compiling import compile_task
+from distmaze.world.language.schema import TaskFile
 from distmaze.world.task import Task
 
 AnyTask = Task | GymTask

@@ -8,7 +8,7 @@ import numpy as np
 
 from distmaze.errors import DistmazeError
 from distmaze.jit import kernel
-from distmaze.world.schema import Vocabulary, as_name
+from distmaze.world.language.schema import Vocabulary, as_name
 
 DIRECTIONS = {"north": (-1, 0), "east": (0, 1), "south": (1, 0), "west": (0, -1)}
 MAX_MAP_CELLS = 2_000_000

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from distmaze.errors import DistmazeError
-from distmaze.world import solver
-from distmaze.world.demands import Demands
+from distmaze.world.exact import solver
+from distmaze.world.exact.demands import Demands
+from distmaze.world.exact.memory_span import MemoryNeed, memory_need
+from distmaze.world.exact.memoryless import Memoryless, best_memoryless
+from distmaze.world.exact.observer import Bounds, ideal_observer
+from distmaze.world.exact.references import References, exceeds, score
 from distmaze.world.layout import Layout
-from distmaze.world.memory_span import MemoryNeed, memory_need
-from distmaze.world.memoryless import Memoryless, best_memoryless
 from distmaze.world.model import Model
-from distmaze.world.observer import Bounds, ideal_observer
-from distmaze.world.references import References, exceeds, score
 
 Names = tuple[tuple[Any, ...], ...]  # for each observation, its labels
 

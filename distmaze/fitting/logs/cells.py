@@ -7,15 +7,15 @@ from collections.abc import Mapping, Sequence
 import polars as pl
 from polars import col
 
-from distmaze.behaviour import words
-from distmaze.behaviour.dates import DAY, HOUR, dated, is_time, times_of
-from distmaze.behaviour.words import plain_number
 from distmaze.fitting.config import FitFile, code_key
 from distmaze.fitting.logs.decimals import any_number, numbers_of
 from distmaze.fitting.logs.nwb import NO_VALUES
 from distmaze.fitting.logs.places import refuse
 from distmaze.fitting.logs.table import NAMES, RawTable
 from distmaze.storage.tables import unescaped
+from distmaze.trials import words
+from distmaze.trials.dates import DAY, HOUR, dated, is_time, times_of
+from distmaze.trials.words import plain_number
 
 MISSING = (*words.MISSING, NO_VALUES)
 SPREADSHEET_ERROR = re.compile(r"#(n/a|[a-z/0_]+[!?]|#+)|err:\d+")  # and `workbook.UNCALCULATED`

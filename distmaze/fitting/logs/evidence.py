@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import polars as pl
 from polars import col
 
-from distmaze.behaviour.words import may_be_flags
 from distmaze.errors import some_of
 from distmaze.fitting.config import FitFile, code_key
 from distmaze.fitting.logs.cells import SPREADSHEET_ERROR, verbatim
 from distmaze.fitting.logs.decimals import any_number
 from distmaze.fitting.logs.places import literal, refuse
 from distmaze.fitting.logs.table import NAMES, NUMBERS, RawTable, Sources
+from distmaze.trials.words import may_be_flags
 from distmaze.world.task import Task
 from distmaze.world.trials import TrialReader
 

@@ -7,13 +7,13 @@ import numpy as np
 import polars as pl
 from polars import col
 
-from distmaze.behaviour.dates import HOUR, dated, is_time, times_of
-from distmaze.behaviour.words import plain_number
 from distmaze.errors import DistmazeError, some_of
 from distmaze.fitting.logs.cells import labelled_numbers, verbatim
 from distmaze.fitting.logs.decimals import any_number
 from distmaze.fitting.logs.places import quoted, refuse
 from distmaze.fitting.logs.table import RawTable, Sources
+from distmaze.trials.dates import HOUR, dated, is_time, times_of
+from distmaze.trials.words import plain_number
 
 # These are matched with a title's words, in lower case and one space apart.
 _NUMBERED = r" ?(id|name|number|num|nr|no|n|index|idx|code|count)?"

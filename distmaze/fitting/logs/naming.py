@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from distmaze.behaviour.dates import dated
-from distmaze.behaviour.sessions import shared_start
 from distmaze.errors import DistmazeError, some_of
 from distmaze.fitting.config import FILE_NAME_FIELD
 from distmaze.fitting.logs.places import DATA_FRAME, quoted
 from distmaze.fitting.logs.sheets import Sheet
+from distmaze.trials.dates import dated
+from distmaze.trials.sessions import shared_start
 
 _SESSION_WORD = r"(?<![a-z])(?:session|sess|ses|day|run|block|week|test|train|training)[\W_]*"
 _STAGE_WORD = r"acq(?:uisition)?|rev(?:ersal)?|hab(?:ituation)?|ext(?:inction)?|probe|log"

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import polars as pl
 from polars import col
 
-from distmaze.behaviour.words import NOT_AVAILABLE
 from distmaze.fitting.config import FitFile, code_key
 from distmaze.fitting.logs.cells import text_of
 from distmaze.fitting.logs.places import left_out, refuse
 from distmaze.fitting.logs.table import NAMES, RawTable, Sources
 from distmaze.storage.tables import column_key
+from distmaze.trials.words import NOT_AVAILABLE
 
 _TOTAL = r"(?i)^(\S+\s+){0,2}(sub)?(totals?|sums?|means?|averages?|avg|median|sd|sem|stdev|count)\b(\W+\S+){0,2}\W*$"
 _DITTO = r"""(?i)^(-? ?(["\u201c\u201d\u201e\u3003]+|''|,,) ?-?|ditto|do\.|idem)$"""

@@ -9,13 +9,13 @@ from typing import Any
 
 import polars as pl
 
-from distmaze.behaviour.summary import as_frame
 from distmaze.errors import DistmazeError, some_of, suggest
 from distmaze.fitting.config import FitFile
 from distmaze.fitting.logs import workbook
 from distmaze.fitting.logs.nwb import as_text, read_nwb
 from distmaze.fitting.logs.places import DATA_FRAME, counted, quoted
 from distmaze.storage.tables import TITLE_ROWS, Rows, column_key, split_rows
+from distmaze.trials.summary import as_frame
 
 _OTHER_FORMATS = (".mat", ".npz", ".npy", ".pkl", ".pickle", ".h5", ".hdf5", ".parquet", ".rds", ".json", ".zip", ".gz")
 

@@ -6,8 +6,8 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.spaces import Discrete
 
-from distmaze.world import solver
 from distmaze.world.arrays import task_from_outcomes
+from distmaze.world.exact import solver
 from distmaze.world.model import Model, Outcomes
 from distmaze.world.task import Task
 

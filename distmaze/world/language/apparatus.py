@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from distmaze.errors import DistmazeError, at, suggest
-from distmaze.world.comparisons import ComparisonCheck, Operand
-from distmaze.world.expressions import CONSTANTS, Evaluation, Words, parse
+from distmaze.world.language.comparisons import ComparisonCheck, Operand
+from distmaze.world.language.expressions import CONSTANTS, Evaluation, Words, parse
+from distmaze.world.language.schema import ACTIONS, MAX_EPISODE_STEPS, TaskFile, VariableEntry, Vocabulary
 from distmaze.world.layout import Variable
 from distmaze.world.maze import DIRECTIONS, read_graph, read_maze
 from distmaze.world.model import MAX_STATES, check_size
-from distmaze.world.schema import ACTIONS, MAX_EPISODE_STEPS, TaskFile, VariableEntry, Vocabulary
 
 _OF_A_MOVE = ("action", "into", "row", "column")
 TRIAL_COLUMNS = (

@@ -3,8 +3,8 @@
 import polars as pl
 from polars import col
 
-from distmaze.behaviour import names
-from distmaze.behaviour.summary import Measures
+from distmaze.trials import names
+from distmaze.trials.summary import Measures
 
 MOST_LEVELS = 12
 

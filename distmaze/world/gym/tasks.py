@@ -17,9 +17,9 @@ from pydantic import Field
 
 from distmaze.documents import Schema
 from distmaze.errors import DistmazeError, at
-from distmaze.world.gym_copies import Copies, blaming, parts_of
-from distmaze.world.gym_tables import trusted_table
-from distmaze.world.references import References
+from distmaze.world.exact.references import References
+from distmaze.world.gym.copies import Copies, blaming, parts_of
+from distmaze.world.gym.tables import trusted_table
 from distmaze.world.task import Task
 
 DEFAULT_TIME_LIMIT = 200  # for environments that register none, and do not end by themselves

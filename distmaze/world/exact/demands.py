@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from distmaze.world import solver
+from distmaze.world.exact import solver
+from distmaze.world.exact.references import exceeds
 from distmaze.world.model import Model
-from distmaze.world.references import exceeds
 
 _SHORTEST_HORIZON = 10
 _GOOD_ENOUGH = 0.99

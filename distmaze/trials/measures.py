@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 import polars as pl
 from polars import col
 
-from distmaze.behaviour import names
-from distmaze.behaviour.averaging import mean, rows, shares
-from distmaze.behaviour.names import BY_SESSION, KEYS
-from distmaze.behaviour.preparing import NOTE_PREFIX, first_of_run, prepared, starts
-from distmaze.behaviour.reversals import reversals_and_errors
-from distmaze.behaviour.staying import staying
+from distmaze.trials import names
+from distmaze.trials.averaging import mean, rows, shares
+from distmaze.trials.names import BY_SESSION, KEYS
+from distmaze.trials.preparing import NOTE_PREFIX, first_of_run, prepared, starts
+from distmaze.trials.reversals import reversals_and_errors
+from distmaze.trials.staying import staying
 from distmaze.world.trials import ZONE_PREFIX, Criterion
 
 UNDERSTOOD = {"choice", "correct", "target", "outcome", "error", "skip"}  # notes that are not simply tallied

@@ -9,13 +9,13 @@ import numpy as np
 import polars as pl
 from polars import col
 
-from distmaze.behaviour import comparisons, names
-from distmaze.behaviour.means import WHAT, group_means, with_interval
-from distmaze.behaviour.measures import of_each_animal
-from distmaze.behaviour.names import KEYS
-from distmaze.behaviour.reading import read_trials
 from distmaze.errors import DistmazeError
 from distmaze.storage.tables import Table
+from distmaze.trials import comparisons, names
+from distmaze.trials.means import WHAT, group_means, with_interval
+from distmaze.trials.measures import of_each_animal
+from distmaze.trials.names import KEYS
+from distmaze.trials.reading import read_trials
 from distmaze.world.trials import Criterion
 
 __all__ = ["Measures", "as_frame", "as_table", "measure", "with_interval"]

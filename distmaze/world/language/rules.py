@@ -10,10 +10,10 @@ import numpy as np
 
 from distmaze.errors import DistmazeError, at, suggest
 from distmaze.jit import kernel
-from distmaze.world.apparatus import TRIAL_COLUMNS, Apparatus, Moment
-from distmaze.world.expressions import Evaluation, draws_in, parse
+from distmaze.world.language.apparatus import TRIAL_COLUMNS, Apparatus, Moment
+from distmaze.world.language.expressions import Evaluation, draws_in, parse
+from distmaze.world.language.schema import Outcome, Values, Vocabulary
 from distmaze.world.model import Model, Outcomes, build_model, runs
-from distmaze.world.schema import Outcome, Values, Vocabulary
 
 _MOST_WAYS = 4096  # in which the draws of one outcome can come out
 _LARGEST_REWARD = 1e9

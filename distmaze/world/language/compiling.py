@@ -6,10 +6,10 @@ import numpy as np
 
 from distmaze.errors import DistmazeError, at
 from distmaze.settings import TaskSettings
-from distmaze.world.apparatus import Apparatus, Moment
+from distmaze.world.language.apparatus import Apparatus, Moment
+from distmaze.world.language.rules import RuleCompiler
+from distmaze.world.language.schema import TaskFile, Vocabulary
 from distmaze.world.layout import Layout, Note
-from distmaze.world.rules import RuleCompiler
-from distmaze.world.schema import TaskFile, Vocabulary
 from distmaze.world.task import Task
 
 

@@ -15,7 +15,7 @@ from gymnasium import spaces
 from distmaze.errors import DistmazeError
 
 Part = tuple[tuple[Any, ...], Any, slice]  # the keys that lead to it, its space, and its place in a row
-_NOT_THE_USER_S = (str(Path(gym.__file__).parent), str(Path(__file__).parent.parent), str(Path(np.__file__).parent))
+_NOT_THE_USER_S = (str(Path(gym.__file__).parent), str(Path(__file__).parents[2]), str(Path(np.__file__).parent))
 _OLD_API = ("expected 5, got 4", "keyword argument 'seed'", "keyword argument 'options'", "(expected 2")
 
 

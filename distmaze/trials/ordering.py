@@ -5,9 +5,9 @@ from collections.abc import Collection
 import polars as pl
 from polars import col
 
-from distmaze.behaviour import sessions
-from distmaze.behaviour.preparing import by_animal, starts
 from distmaze.errors import DistmazeError, some_of
+from distmaze.trials import sessions
+from distmaze.trials.preparing import by_animal, starts
 
 _SESSION = ("subject", "session")
 _SESSION_IN_PHASE = ("subject", "phase", "session")

@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from distmaze.jit import kernel
-from distmaze.world import solver
+from distmaze.world.exact import solver
+from distmaze.world.exact.solver import backup
 from distmaze.world.model import Model
-from distmaze.world.solver import backup
 
 _WORK = 3e8  # outcomes visited in all, about a second; counted, not timed, so that the answer repeats
 _STARTS = 16

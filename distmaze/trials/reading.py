@@ -9,12 +9,12 @@ from collections.abc import Collection, Mapping
 import polars as pl
 from polars import col
 
-from distmaze.behaviour import words
-from distmaze.behaviour.names import KEYS
-from distmaze.behaviour.ordering import in_order, refuse
-from distmaze.behaviour.preparing import NUMBERS, TEXTS, are_named_as_choices, as_numbers, as_text, targets_are_choices
 from distmaze.errors import DistmazeError
 from distmaze.storage.tables import column_key, unescaped
+from distmaze.trials import words
+from distmaze.trials.names import KEYS
+from distmaze.trials.ordering import in_order, refuse
+from distmaze.trials.preparing import NUMBERS, TEXTS, are_named_as_choices, as_numbers, as_text, targets_are_choices
 from distmaze.world.trials import ZONE_PREFIX
 
 _NEEDED = ("animal", "session", "choice", "reward")

@@ -5,7 +5,7 @@ import polars as pl
 from polars import col
 from scipy.special import betaincinv, stdtrit
 
-from distmaze.behaviour import names, survival
+from distmaze.trials import names, survival
 
 WHAT = ("measure", "phase", "level")
 _MEASURE = col("measure")

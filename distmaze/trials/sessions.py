@@ -11,8 +11,8 @@ from datetime import datetime, timedelta
 from itertools import groupby, pairwise, takewhile
 from typing import Any
 
-from distmaze.behaviour.dates import BY_DATE, CONVENTIONS, DAY_FIRST, MONTH_FIRST, calendars, dated, is_plausible
 from distmaze.errors import DistmazeError, some_of
+from distmaze.trials.dates import BY_DATE, CONVENTIONS, DAY_FIRST, MONTH_FIRST, calendars, dated, is_plausible
 
 AS_LISTED, BY_NUMBER, AS_DECIMALS = "as listed", "by number", "as decimals"
 _UNKNOWN = "unknown"  # an order that the names do not tell

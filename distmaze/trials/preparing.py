@@ -9,9 +9,9 @@ from collections.abc import Sequence, Set
 import polars as pl
 from polars import col
 
-from distmaze.behaviour import words
-from distmaze.behaviour.names import KEYS
 from distmaze.errors import DistmazeError
+from distmaze.trials import words
+from distmaze.trials.names import KEYS
 from distmaze.world.trials import ZONE_PREFIX
 
 NOTE_PREFIX = "note "  # keeps users' names apart from those of our working columns

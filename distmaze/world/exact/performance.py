@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from distmaze.world import solver
+from distmaze.world.exact import solver
 from distmaze.world.model import Model
 
 LAST_PART = 0.2  # of training, over which the reward while learning is measured

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import polars as pl
 from polars import col
 
-from distmaze.behaviour.averaging import mean, rows
-from distmaze.behaviour.names import STAYING
-from distmaze.behaviour.transitions import common_and_rare
+from distmaze.trials.averaging import mean, rows
+from distmaze.trials.names import STAYING
+from distmaze.trials.transitions import common_and_rare
 
 
 def staying(trials: pl.DataFrame) -> Iterator[pl.DataFrame]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
 from distmaze.errors import DistmazeError, suggest
-from distmaze.world.expressions import WORDS, Words
+from distmaze.world.language.expressions import WORDS, Words
 
 
 class Operand(NamedTuple):

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from distmaze.world import solver
+from distmaze.world.exact import solver
 from distmaze.world.model import Model, runs
 
 LONGEST_SPAN = 1000

@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 from polars import col
 
-from distmaze.behaviour import names
-from distmaze.behaviour.inference import Difference, compare
-from distmaze.behaviour.means import WHAT, with_reached
-from distmaze.behaviour.survival import Times, compare_times
+from distmaze.trials import names
+from distmaze.trials.inference import Difference, compare
+from distmaze.trials.means import WHAT, with_reached
+from distmaze.trials.survival import Times, compare_times
 
 MOST_COMPARED = 12  # groups, or phases
 

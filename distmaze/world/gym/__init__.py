@@ -1,0 +1,1 @@
+"""Gymnasium environments as tasks. `world/environment.py` goes the other way."""
