@@ -7,6 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 import distmaze
+from distmaze.a3c.agent import NetworkAgent
 from distmaze.a3c.serial import SerialTeam
 
 _95_PERCENT = 0.95
@@ -53,7 +54,7 @@ def cartpole(seed):
         began = time.perf_counter()
         team.advance(state.steps + 5120)
         seconds += time.perf_counter() - began
-        if distmaze.Agent(setup=run.setup, weights=state.weights).evaluate(100).reward >= 475:
+        if NetworkAgent(setup=run.setup, weights=state.weights).evaluate(100).reward >= 475:
             return {"seconds_to_475": seconds, "steps_per_second": state.steps / seconds}
     return {"seconds_to_475": np.inf, "steps_per_second": state.steps / seconds}
 

@@ -13,7 +13,7 @@ __version__ = VERSION
 
 # These load on first use: with numba and matplotlib they take longer to import than a small job does.
 _HOMES = {
-    "a3c.agent": ["Agent"],
+    "agents.agent": ["Agent"],
     "agents.learner": ["Learner"],
     "agents.prediction": ["exact_values"],
     "agents.rule": ["Parameter", "Rule", "softmax"],
@@ -31,7 +31,7 @@ _HOMES = {
     "world.task": ["Task"],
 }
 if TYPE_CHECKING:
-    from distmaze.a3c.agent import Agent
+    from distmaze.agents.agent import Agent
     from distmaze.agents.learner import Learner
     from distmaze.agents.prediction import exact_values
     from distmaze.agents.rule import Parameter, Rule, softmax

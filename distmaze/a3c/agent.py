@@ -10,6 +10,7 @@ import numpy as np
 from distmaze.a3c.recording import record_episodes
 from distmaze.a3c.scoring import PolicyTable, measure
 from distmaze.a3c.setup import Setup
+from distmaze.agents.agent import Agent
 from distmaze.errors import DistmazeError, whole_number
 from distmaze.jit import one_thread
 from distmaze.settings import Settings
@@ -20,20 +21,15 @@ from distmaze.world.task import action_order, matching
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class Agent:
+class NetworkAgent(Agent):
     """Get one from `run.agent`."""
 
     setup: Setup
     weights: np.ndarray
     origin: Path | None = None  # the run whose weights these are
 
-    def __new__(cls, *misplaced: object, **_: object) -> Agent:
-        if misplaced:
-            raise DistmazeError("an Agent comes from run.agent; agent.placed_in(task) puts it in another task")
-        return super().__new__(cls)
-
     def __repr__(self) -> str:
-        return f"<Agent on {self.task.name}: {self.units}>"
+        return f"<NetworkAgent on {self.task.name}: {self.units}>"
 
     @property
     def task(self) -> AnyTask:
@@ -44,7 +40,7 @@ class Agent:
         """The groups of units and their sizes, from the input up."""
         return self.setup.units
 
-    def placed_in(self, task: str | Path | AnyTask, settings: Settings | None = None) -> Agent:
+    def placed_in(self, task: str | Path | AnyTask, settings: Settings | None = None) -> NetworkAgent:
         """The same agent in a task with the same actions. Chambers, textures and actions are matched by name."""
         old, settings = self.setup, settings or self.setup.settings
         task = as_task(task, reveal_memory=settings.task.reveal_memory)
@@ -85,8 +81,8 @@ class Agent:
             chances, values = PolicyTable(self.setup)(self.weights)
         return finite(self.task).labelled(chances), values
 
-    def untrained(self) -> Agent:
-        return Agent(setup=self.setup, weights=self.setup.initial_weights())
+    def untrained(self) -> NetworkAgent:
+        return NetworkAgent(setup=self.setup, weights=self.setup.initial_weights())
 
     def roll_out(self, episodes: int = 10, seed: int = 0, activity: bool = True) -> dict[str, np.ndarray]:
         """The table of steps, for `pandas.DataFrame`; with `activity`, a column for each unit too."""
@@ -108,7 +104,7 @@ class Agent:
             for (group, unit), column in zip(names, rates.T, strict=True)
         }
 
-    def silenced(self, **groups: Iterable[int]) -> Agent:
+    def silenced(self, **groups: Iterable[int]) -> NetworkAgent:
         """A copy whose chosen units fire at rate 0: `agent.silenced(place=[0, 3], hidden1=range(32))`."""
         names = list(self.setup.settings.network.silence)
         for group, chosen in groups.items():

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from distmaze.agents import loops
+from distmaze.agents.agent import Agent
 from distmaze.agents.compiling import is_own
 from distmaze.agents.control import ActionValues
 from distmaze.agents.methods import blaming, method_named
@@ -51,7 +52,7 @@ def streams_of(seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return new_stream(random), new_stream(random), new_stream(random)
 
 
-class Learner:
+class Learner(Agent):
     """`Learner(task, "sarsa", epsilon=0.1).learn(episodes=500)`; keywords are the `tabular` settings.
 
     A prediction method estimates the values of `policy` (default: uniform). The off-policy ones

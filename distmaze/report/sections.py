@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from distmaze.a3c.agent import Agent
+from distmaze.a3c.agent import NetworkAgent
 from distmaze.a3c.setup import Setup
 from distmaze.agents.learner import Learner
 from distmaze.documents import read_text
@@ -212,7 +212,7 @@ def _portrait(study: Study, group: GroupResult, everything: bool) -> list[Sectio
             if group.method:
                 policy, value = learned["policy"], learned["value"]
             else:
-                agent = Agent(setup=Setup.of(task, settings, learned), weights=learned["weights"])
+                agent = NetworkAgent(setup=Setup.of(task, settings, learned), weights=learned["weights"])
     except DistmazeError as error:
         return [Section(label, [str(error)], folded=True)]
     if not group.method:
@@ -227,7 +227,7 @@ def _portrait(study: Study, group: GroupResult, everything: bool) -> list[Sectio
     return [_portrait_section(label, acts, [*maps], before, after, folded=True)]
 
 
-def _portrait_of_network(label: str, agent: Agent, folded: bool, everything: bool) -> list[Section]:
+def _portrait_of_network(label: str, agent: NetworkAgent, folded: bool, everything: bool) -> list[Section]:
     task = agent.task
     if not (isinstance(task, Task) and task.layout):
         return []

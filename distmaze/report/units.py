@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from distmaze.a3c.agent import Agent
+from distmaze.a3c.agent import NetworkAgent
 from distmaze.report.exhibit import Exhibit, Figure
 from distmaze.storage.tables import Table
 from distmaze.world.drawing import PALETTE
@@ -11,7 +11,7 @@ from distmaze.world.layout import Layout
 _MOST_UNITS, _ACROSS = 20, 10
 
 
-def rate_maps(label: str, agent: Agent, layout: Layout, rates: Table, basis: str) -> Exhibit | None:
+def rate_maps(label: str, agent: NetworkAgent, layout: Layout, rates: Table, basis: str) -> Exhibit | None:
     """`rates` has a chamber column and one for each unit. All of a group's maps share one image, for speed."""
     groups = [group for group in agent.units if group not in ("texture", "revealed", "input")]
     if not groups:
@@ -55,7 +55,7 @@ def held_out_accuracy(rates: np.ndarray, labels: np.ndarray, episode: np.ndarray
     return float(((inputs[~fitted] @ weights).argmax(axis=1) == classes[~fitted]).mean())
 
 
-def read_out(label: str, agent: Agent, layout: Layout, steps: Table) -> Exhibit | None:
+def read_out(label: str, agent: NetworkAgent, layout: Layout, steps: Table) -> Exhibit | None:
     """The hidden state is the task's first hidden variable or, in a task with none, a texture that floors hide."""
     unseen = (one for number, one in enumerate(layout.variables) if number not in layout.shown and 1 < one.size <= 64)
     hidden = next(unseen, layout.variables[1]).name

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from distmaze.a3c.agent import Agent
+from distmaze.a3c.agent import NetworkAgent
 from distmaze.errors import DistmazeError, as_path
 from distmaze.progress import Listener
 from distmaze.runs import wiring
@@ -26,7 +26,7 @@ def train(
     address: str | None = None,
     out: str | Path | None = None,
     resume: str | Path | None = None,
-    start_from: str | Path | Run | Agent | None = None,
+    start_from: str | Path | Run | NetworkAgent | None = None,
     listener: Listener | None = None,
 ) -> Run:
     """Train A3C and return the run. The arguments are the flags of `python -m launch.a3c`.
@@ -40,8 +40,8 @@ def train(
         stored = stored_settings(as_path(resume))
         config = config or Settings()
     elif start_from is not None:
-        earlier = start_from if isinstance(start_from, Agent | Run) else load_run(start_from)
-        parent = earlier if isinstance(earlier, Agent) else earlier.agent
+        earlier = start_from if isinstance(start_from, NetworkAgent | Run) else load_run(start_from)
+        parent = earlier if isinstance(earlier, NetworkAgent) else earlier.agent
         flags["start_from"] = parent.origin and str(parent.origin.resolve())
         inherited = Settings().changed(parent.setup.settings.as_table())
         of_that_run = {"run.steps", "run.serial", "run.start_from"}

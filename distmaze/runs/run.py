@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import tomli_w
 
-from distmaze.a3c.agent import Agent
+from distmaze.a3c.agent import NetworkAgent
 from distmaze.a3c.reports import Report
 from distmaze.a3c.setup import Setup
 from distmaze.documents import read_text
@@ -75,8 +75,8 @@ class Run:
         return checkpoint.load(self.folder, self.identity, self.setup)
 
     @cached_property
-    def agent(self) -> Agent:
-        return Agent(setup=self.setup, weights=self.read_checkpoint().state.weights, origin=self.folder)
+    def agent(self) -> NetworkAgent:
+        return NetworkAgent(setup=self.setup, weights=self.read_checkpoint().state.weights, origin=self.folder)
 
     @property
     def curve(self) -> Table:

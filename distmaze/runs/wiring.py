@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from distmaze.a3c.agent import Agent
+from distmaze.a3c.agent import NetworkAgent
 from distmaze.a3c.defaults import derive, with_budget
 from distmaze.a3c.ledger import DIVERGED_AFTER
 from distmaze.a3c.reports import Report, Schedule
@@ -34,7 +34,7 @@ _FREE_ON_RESUME = {"run.steps", "run.workers", "run.serial", "run.start_from", "
 def train(
     asked: Settings,
     task: AnyTask | None,
-    parent: Agent | None,
+    parent: NetworkAgent | None,
     address: str | None,
     out: str | Path | None,
     stored: Settings | None,
@@ -93,7 +93,7 @@ def _resumed(folder: Path, stored: Settings, asked: Settings, task: AnyTask | No
     return Setup.of(replace(task, name=stored.task.name or task.name), settings, checkpoint.load_codes(folder))
 
 
-def _beginning(task: AnyTask, settings: Settings, parent: Agent | None) -> tuple[Setup, np.ndarray]:
+def _beginning(task: AnyTask, settings: Settings, parent: NetworkAgent | None) -> tuple[Setup, np.ndarray]:
     parent = parent or (load_run(settings.run.start_from).agent if settings.run.start_from else None)
     if not parent:
         check_worth_learning([task])

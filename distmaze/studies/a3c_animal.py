@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from distmaze.a3c.agent import Agent
+from distmaze.a3c.agent import NetworkAgent
 from distmaze.a3c.ledger import ServerState
 from distmaze.a3c.model_actor import ModelActor
 from distmaze.a3c.reports import LOSSES
@@ -56,7 +56,7 @@ def live(group: Group, seed: int, losses: Losses) -> Iterator[Log]:
         intact = settings.changed({"network.silence": []})
         if agent is None:
             setup = Setup.of(phase.task, intact)
-            agent = Agent(setup=setup, weights=setup.initial_weights())
+            agent = NetworkAgent(setup=setup, weights=setup.initial_weights())
         else:
             agent = agent.placed_in(phase.task, intact)
         setup = replace(agent.setup, settings=settings)

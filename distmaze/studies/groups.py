@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from distmaze.a3c import defaults
-from distmaze.a3c.agent import Agent
+from distmaze.a3c.agent import NetworkAgent
 from distmaze.a3c.setup import Setup
 from distmaze.agents import learner
 from distmaze.agents.learner import UNLIMITED
@@ -260,7 +260,7 @@ def _try_phases(phases: tuple[Phase, ...], method: Method | None) -> None:
                 agent = agent.placed_in(phase.task, phase.settings)
             else:
                 setup = Setup.of(phase.task, phase.settings)
-                agent = Agent(setup=setup, weights=setup.initial_weights())
+                agent = NetworkAgent(setup=setup, weights=setup.initial_weights())
 
 
 def _method_facts(method: Method, settings: Settings) -> list[str]:
