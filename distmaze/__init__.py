@@ -17,7 +17,7 @@ _HOMES = {
     "agents.learner": ["Learner"],
     "agents.prediction": ["exact_values"],
     "agents.rule": ["Parameter", "Rule", "softmax"],
-    "trials.summary": ["measure"],
+    "trials.api": ["measure"],
     "fitting.api": ["fit"],
     "fitting.results": ["Fit", "load_fit"],
     "report.page": ["make_report", "plot"],
@@ -42,7 +42,7 @@ if TYPE_CHECKING:
     from distmaze.runs.run import Run, load_run
     from distmaze.studies.api import run_baselines, run_study
     from distmaze.studies.results import Study, load_study
-    from distmaze.trials.summary import measure
+    from distmaze.trials.api import measure
     from distmaze.world.arrays import task_from_arrays
     from distmaze.world.environment import MazeEnv
     from distmaze.world.loading import load_task

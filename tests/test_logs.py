@@ -18,11 +18,12 @@ from log_spellings import make_trials, save, spell
 
 import distmaze
 from distmaze import DistmazeError
-from distmaze.fitting.config import READING_KEYS, FitFile, read_config
-from distmaze.fitting.log import read_log
+from distmaze.fitting.config import FitFile, read_config
 from distmaze.fitting.reading import how_it_was_read
 from distmaze.storage.tables import write_frame
-from distmaze.trials.sessions import session_order
+from distmaze.trials.reading.config import LogFormat
+from distmaze.trials.reading.log import read_log
+from distmaze.trials.reading.order.sessions import session_order
 
 TRIAL = ["trial", "choice", "outcome", "reward"]
 task = cache(distmaze.load_task)
@@ -632,9 +633,9 @@ def test_every_row_and_reward_is_accounted_for():
 
 
 def test_the_keys_that_affect_reading_are_those_that_the_reader_uses():
-    folder = Path(distmaze.__file__).parent / "fitting"
-    source = "".join(path.read_text() for path in [folder / "log.py", *folder.glob("logs/*.py")])
-    assert set(re.findall(r"\bfile\.(\w+)", source)) & set(FitFile.model_fields) == set(READING_KEYS)
+    folder = Path(distmaze.__file__).parent / "trials" / "reading"
+    source = "".join(path.read_text() for path in folder.rglob("*.py"))
+    assert set(re.findall(r"\bfile\.(\w+)", source)) & set(FitFile.model_fields) == set(LogFormat.model_fields)
 
 
 @pytest.mark.parametrize(

@@ -14,12 +14,12 @@ from distmaze import DistmazeError, run_study
 from distmaze.report.measures import figures
 from distmaze.studies.statistics import interquartile_mean, is_ahead, probability_of_improvement
 from distmaze.studies.wording import differences_in_words, measures_in_words
-from distmaze.trials import survival
-from distmaze.trials.comparisons import seeds_in_names
-from distmaze.trials.inference import compare, sign_flip_test
-from distmaze.trials.measures import of_each_animal
+from distmaze.trials.measures.per_animal import of_each_animal
+from distmaze.trials.measures.transitions import common_and_rare
+from distmaze.trials.statistics import survival
+from distmaze.trials.statistics.comparisons import seeds_in_names
+from distmaze.trials.statistics.inference import compare, sign_flip_test
 from distmaze.trials.summary import Measures
-from distmaze.trials.transitions import common_and_rare
 
 LEVERS = """map = "box"
 actions = ["left", "right"]

@@ -5,7 +5,7 @@ import pytest
 
 import distmaze
 from distmaze import DistmazeError
-from distmaze.trials.summary import as_frame
+from distmaze.trials.frames import as_frame
 
 PHASES = [{"name": "early", "steps": 30}, {"name": "middle", "steps": 40}, {"name": "late", "steps": 20}]
 

@@ -1,52 +1,22 @@
 """A fit's config: the task, how the log is written, and the models."""
 
 import re
-import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from distmaze.documents import AnyCase, OneOrMore, Schema, locate, lower_keys, parse_toml, read_text, validate
+from distmaze.documents import OneOrMore, Schema, locate, lower_keys, parse_toml, read_text, validate
 from distmaze.settings import FORMAT, Format, Seed, is_gym_id, rule_file
 from distmaze.studies.phases import Until
-from distmaze.trials.words import plain_number
-from distmaze.world.language.schema import Term
+from distmaze.trials.reading.config import LogFormat
 
 RECURRENT, BIAS = "recurrent", "bias"
 USUAL_MODELS = ("model_free", "model_based", "win_stay_lose_shift", "choice_kernel", RECURRENT)
 DRAW = re.compile(r"\s*(?:(-?[\d.]+)\s*\+\s*)?(uniform|exponential|logistic)\s*")
 Range = Annotated[list[float], Field(min_length=2, max_length=2)]
 Lowered = AfterValidator(lower_keys)
-SessionOrder = Literal["as listed", "by number", "as decimals", "by date", "day first", "month first", "year first"]
-READING_KEYS = ("header", "sheets", "file_name", "columns", "codes", "decimal", "session_order")  # of FitFile
-FILE_NAME_FIELD = re.compile(r"\{(animal|session|group)\}")
-
-
-def code_key(cell: str) -> str:
-    """The spelling under which a cell is looked up in `codes`."""
-    return plain_number(unicodedata.normalize("NFC", cell).strip().lower())
-
-
-def _by_code_key(given: Any) -> Any:
-    if not isinstance(given, dict):
-        return given
-    codes: dict[str, Any] = {}
-    for key, value in given.items():
-        # TOML reads the bare key 1.0 as the key 0 in a table called 1.
-        entries = {f"{key}.{part}": one for part, one in value.items()} if isinstance(value, dict) else {key: value}
-        for theirs, ours in entries.items():
-            if codes.setdefault(code_key(str(theirs)), ours) != ours:
-                raise ValueError(f"'{theirs}' is given twice, in different spellings; keep one")
-    return codes
-
-
-def _file_name_pattern(given: str) -> str:
-    fields = FILE_NAME_FIELD.findall(given)
-    if not fields or len(set(fields)) < len(fields) or "{" in FILE_NAME_FIELD.sub("", given):
-        raise ValueError('should hold {animal}, {session} or {group}, each at most once, as in "{animal}_{session}"')
-    return given
 
 
 def _drawable(given: str) -> str:
@@ -68,21 +38,12 @@ class ModelEntry(Schema):
         return self.name or self.method
 
 
-class FitFile(Schema):
+class FitFile(LogFormat):
     format: Format = FORMAT
     description: str = ""
     task: str | None = None
     params: Annotated[dict[str, float | str], Lowered] = Field(default_factory=dict)
     phases: dict[str, dict[str, Any]] = Field(default_factory=dict)  # each one's task settings, in a stored config
-    header: list[str] = Field(default_factory=list)
-    sheets: OneOrMore[str] = Field(default_factory=list)
-    file_name: Annotated[str, AfterValidator(_file_name_pattern)] | None = None
-    columns: Annotated[dict[str, OneOrMore[str]], Lowered] = Field(default_factory=dict)
-    codes: Annotated[dict[str, Annotated[dict[str, Term], BeforeValidator(_by_code_key)]], Lowered] = Field(
-        default_factory=dict
-    )
-    decimal: Literal[".", ","] | None = None
-    session_order: Annotated[SessionOrder, AnyCase] | None = None
     model: OneOrMore[
         Annotated[ModelEntry, BeforeValidator(lambda given: {"method": given} if isinstance(given, str) else given)]
     ] = Field(default_factory=lambda: [ModelEntry(method=name) for name in USUAL_MODELS], min_length=1)

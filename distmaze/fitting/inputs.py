@@ -10,13 +10,13 @@ from distmaze.documents import SHIPPED, locate
 from distmaze.errors import DistmazeError
 from distmaze.fitting import resuming
 from distmaze.fitting.config import FitFile, read_config
-from distmaze.fitting.log import read_log
 from distmaze.fitting.models import chosen_models
 from distmaze.fitting.results import FIT
 from distmaze.fitting.stored import Origins, digests_of, stored_log, stored_origins
 from distmaze.fitting.tasks import Tasks, tasks_of, with_criteria
 from distmaze.settings import is_gym_id, rule_file
 from distmaze.studies.stored_rules import check_stored_rules
+from distmaze.trials.reading.log import read_log
 
 Config = str | Path | Mapping[str, Any] | None
 

@@ -13,9 +13,9 @@ from distmaze.fitting.plan import Done, Plan
 from distmaze.fitting.simulation import simulated
 from distmaze.fitting.subjects import Subject
 from distmaze.fitting.tasks import is_of_a_study, task_numbers
-from distmaze.trials.measures import of_each_animal
-from distmaze.trials.names import SIMULATED
-from distmaze.trials.table import Tabulator
+from distmaze.trials.measures.names import SIMULATED
+from distmaze.trials.measures.per_animal import of_each_animal
+from distmaze.trials.tabulating import Tabulator
 from distmaze.world.trials import TrialReader
 
 _MOST_SIMULATED = 4  # models for each group
@@ -61,7 +61,7 @@ def _animals_trials(plan: Plan) -> pl.DataFrame:
     """The log, as a table of trials."""
     assert plan.log is not None
     made_no_choice = col("row").is_in([row for subject in plan.subjects for row in subject.rows_with_no_choice])
-    log = plan.log.with_columns(session="sitting", choice=pl.when(~made_no_choice).then("choice"))
+    log = plan.log.with_columns(session="session_index", choice=pl.when(~made_no_choice).then("choice"))
     if {"correct", "path"} <= set(log.columns) and "correct_known" not in log.columns:
         # A study's table has `correct` even where its task has no right answer; there, it only repeats the reward.
         knows = pl.Series([TrialReader(task).knows_correct for task in plan.task_list])

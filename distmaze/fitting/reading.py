@@ -7,9 +7,9 @@ import polars as pl
 from polars import col
 
 from distmaze.errors import some_of
-from distmaze.fitting.log import check_rewards, is_trial
-from distmaze.fitting.logs.places import counted
 from distmaze.fitting.subjects import Subject
+from distmaze.trials.reading.log import check_rewards, is_trial
+from distmaze.trials.reading.places import counted
 
 _FORCED = "forced, which teach"
 
@@ -22,7 +22,7 @@ def how_it_was_read(log: pl.DataFrame, subjects: list[Subject], actions: Sequenc
     animals = [subject.name for subject in subjects]
     return [
         f"Read {counted(len(log), 'row')}: {counted(len(animals), 'animal')} ({some_of(animals, 4)}), "
-        f"{counted(log['sitting'].n_unique(), 'session')}.",
+        f"{counted(log['session_index'].n_unique(), 'session')}.",
         _sessions(log, animals[0]),
         _choices(log, subjects, actions),
         _rewards(log, used),

@@ -10,15 +10,17 @@ from polars import col
 from distmaze.agents.methods import shipped
 from distmaze.agents.table import ValueTable
 from distmaze.errors import DistmazeError
-from distmaze.fitting.config import READING_KEYS, FitFile, ModelEntry
-from distmaze.fitting.log import in_order, refuse
+from distmaze.fitting.config import FitFile, ModelEntry
 from distmaze.fitting.models import is_recurrent
 from distmaze.settings import TabularSettings, flatten
+from distmaze.trials.reading.config import LogFormat
+from distmaze.trials.reading.log import in_order
+from distmaze.trials.reading.places import refuse
 
 _SESSION = ["animal", "session"]
-_NOT_DATA = ("row", "source", "line", "sitting")
+_NOT_DATA = ("row", "source", "line", "session_index")
 # The stored log keeps the sessions' names, so their order can be changed later. What the other keys did cannot.
-_APPLIED_ONCE = [key for key in READING_KEYS if key != "session_order"]
+_APPLIED_ONCE = [key for key in LogFormat.model_fields if key != "session_order"]
 
 
 def without_ignored_keys(file: FitFile) -> FitFile:
@@ -87,7 +89,7 @@ def joined_logs(
     """The stored log with the given one's further sessions, in order. `changed` are the config's changed keys."""
     kept = stored
     if given is not None:
-        given = _spelt_as_in(stored, given.sort("row").drop("sitting"))
+        given = _spelt_as_in(stored, given.sort("row").drop("session_index"))
         _check_columns(stored, given, folder)
         _check_sessions_in_both(stored, given)
         kept = stored.join(given.select(_SESSION).unique(), _SESSION, "anti", maintain_order="left")

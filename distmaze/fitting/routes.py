@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from distmaze.errors import DistmazeError, suggest
-from distmaze.trials.table import place_names
+from distmaze.trials.tabulating import place_names
 from distmaze.world.task import Task
 from distmaze.world.trials import TrialReader
 
@@ -20,7 +20,7 @@ _MOST_WAYS, _MOST_STEPS = 10_000, 12  # of a trial that has no `path`
 _PATHS_KEPT = 10_000
 _NO_NOTE = -1
 # Columns with a meaning of their own in a log, and those that the reader adds to say where a row came from.
-_NOT_EVIDENCE = {"choice", "correct", "target", "error", "forced", "skip", "row", "source", "line", "sitting"}
+_NOT_EVIDENCE = {"choice", "correct", "target", "error", "forced", "skip", "row", "source", "line", "session_index"}
 
 
 class Move(NamedTuple):

@@ -12,7 +12,6 @@ import tomli_w
 from polars import col
 
 from distmaze.errors import DistmazeError
-from distmaze.fitting.logs.table import NUMBERS
 from distmaze.fitting.plan import Plan
 from distmaze.fitting.results import FIT, RECORD, with_text_unescaped
 from distmaze.fitting.tasks import as_stored
@@ -21,6 +20,7 @@ from distmaze.storage.folder import Folder
 from distmaze.storage.records import DamagedError, as_json
 from distmaze.storage.tables import write_frame
 from distmaze.studies.stored_rules import RULES, store_rules
+from distmaze.trials.reading.raw_table import NUMBERS
 
 LOG, _ORIGINS = "log.csv", "origins.json"
 _INPUTS = (FIT, RECORD, LOG, _ORIGINS, RULES, "task-", "rule-")  # the starts of their names
@@ -68,7 +68,7 @@ def write_inputs(folder: Folder, plan: Plan, origins: Origins) -> None:
         table["model"].append(model.model_dump(exclude_none=True) | as_copied)
     if plan.log is not None:
         with folder.replacing(LOG) as copy:
-            write_frame(copy, plan.log.sort("row").drop("row", "sitting").rename(_PLACES))
+            write_frame(copy, plan.log.sort("row").drop("row", "session_index").rename(_PLACES))
     folder.write_all(copies | {FIT: tomli_w.dumps(table)})
 
 

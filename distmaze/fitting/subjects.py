@@ -14,9 +14,9 @@ from polars import col
 
 from distmaze.agents.loops import Steps
 from distmaze.errors import DistmazeError
-from distmaze.fitting.log import place_of, refuse
 from distmaze.fitting.routes import Routes, Way
 from distmaze.fitting.tasks import Tasks, is_of_a_study, task_numbers
+from distmaze.trials.reading.places import place_of, refuse
 from distmaze.world.task import Names, Task, matching
 
 _USUAL = {"skip": 0.0, "forced": 0.0, "learning": 1.0}  # where a cell or its column is missing
@@ -59,7 +59,7 @@ def subjects_of(log: pl.DataFrame, tasks: Tasks, folds: int) -> list[Subject]:
     routes = [Routes(task, log.columns) for task in tasks.values()]
     # A study of format 2 wrote no `stopped_at`, though its animals were stopped by time limits too.
     infers_stops = is_of_a_study(tasks) and "stopped_at" not in log.columns
-    log = log.with_columns(_infers_stop=infers_stops & col("sitting").is_last_distinct())
+    log = log.with_columns(_infers_stop=infers_stops & col("session_index").is_last_distinct())
     for name, usual in _USUAL.items():
         log = log.with_columns((col(name).fill_null(usual) if name in log.columns else pl.lit(usual)).alias(name))
     for name in ("path", "stopped_at"):
@@ -97,7 +97,9 @@ def _trials(rows: pl.DataFrame, routes: Sequence[Routes]) -> list[_Trial]:
     """Those of an animal's rows that tell their steps."""
     cells = {number: rows.select(routes[number].columns).rows() for number in rows["_task"].unique()}
     judged = col("correct").is_not_null() if "correct" in rows.columns else pl.lit(True)
-    facts = rows.select("_task", "sitting", "path", "choice", "reward", "stopped_at", "_infers_stop", judged=judged)
+    facts = rows.select(
+        "_task", "session_index", "path", "choice", "reward", "stopped_at", "_infers_stop", judged=judged
+    )
 
     trials = []
     among, setting = frozenset[int](), None  # where the next trial can start, if its session and task are these
@@ -122,7 +124,7 @@ def _trials(rows: pl.DataFrame, routes: Sequence[Routes]) -> list[_Trial]:
 
 def _episode_ends(rows: pl.DataFrame, trials: Sequence[_Trial], routes: Sequence[Routes]) -> np.ndarray:
     """For each trial, whether what follows it starts anew."""
-    session, task = rows["sitting"].to_numpy().astype(int), rows["_task"].to_numpy().astype(int)
+    session, task = rows["session_index"].to_numpy().astype(int), rows["_task"].to_numpy().astype(int)
     is_last = (np.diff(session, append=-1) != 0) | (np.diff(task, append=-1) != 0)
     for number in np.flatnonzero(~is_last).tolist():
         trial, then = trials[number], trials[number + 1]
@@ -170,7 +172,7 @@ def _subject(rows: pl.DataFrame, routes: Sequence[Routes], folds: int) -> Subjec
         steps=steps,
         offers=offers,
         scored=scored,
-        fold=_folds(at_each_step(rows["sitting"]), scored, folds),
+        fold=_folds(at_each_step(rows["session_index"]), scored, folds),
         row=at_each_step(rows["row"]),
         task=task,
         phase=at_each_step(rows["phase"].replace_strict(phase_names, range(len(phase_names)))),

@@ -12,10 +12,12 @@ from polars import col
 
 from distmaze.report.comparisons import LINE_COLOURS
 from distmaze.report.exhibit import Exhibit, Figure, shortened
-from distmaze.trials import names, survival
-from distmaze.trials.means import times_of, with_reached
+from distmaze.trials.frames import as_table
+from distmaze.trials.measures import names
 from distmaze.trials.pooling import with_rare_levels_pooled
-from distmaze.trials.summary import Measures, as_table
+from distmaze.trials.statistics import survival
+from distmaze.trials.statistics.means import times_of, with_reached
+from distmaze.trials.summary import Measures
 from distmaze.world.task import matching
 
 _MOST_SERIES, _MOST_ROWS, _MOST_PHASES, _MOST_DOTS = 20, 8, 8, 40

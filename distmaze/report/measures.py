@@ -9,9 +9,10 @@ from polars import col
 from distmaze.report import mazes
 from distmaze.report.exhibit import Exhibit, Figure, shortened
 from distmaze.report.measure_plots import Plotter
-from distmaze.trials import names
-from distmaze.trials.names import AROUND, BY_SESSION, CORRECT, ERRORS, REWARDED, SHARES, STAYING, TO_CRITERION
-from distmaze.trials.summary import Measures, as_table
+from distmaze.trials.frames import as_table
+from distmaze.trials.measures import names
+from distmaze.trials.measures.names import AROUND, BY_SESSION, CORRECT, ERRORS, REWARDED, SHARES, STAYING, TO_CRITERION
+from distmaze.trials.summary import Measures
 from distmaze.world.task import Task, matching
 
 _MOST_MAPPED_PROBES, _MOST_MAPPED_GROUPS = 3, 4

@@ -18,7 +18,7 @@ class Watch:
 
     def stop(self, outcomes: np.ndarray, clock: np.ndarray) -> int | None:
         """Given the next steps, the phase's steps up to the trial that meets the criterion; None if none does."""
-        model, (column, level, over) = self._read.task.model, self._criterion
+        model, (column, _, over) = self._read.task.model, self._criterion
         outcomes, clock = steps = np.hstack([self._unfinished, [outcomes, clock]]).astype(int)
         ends_trial = model.ends_trial[outcomes] | (clock == model.steps - 1)
         finished = int(np.flatnonzero(ends_trial).max(initial=-1)) + 1
@@ -35,11 +35,7 @@ class Watch:
         earlier = len(self._recent)
         values = np.concatenate([self._recent, getattr(trials, column)[counted]])
         self._recent = values[max(0, len(values) - over + 1) :]
-        sums = np.append(0, values.cumsum())
-        means = (sums[over:] - sums[:-over]) / over
-        margins = level - means if column == "steps" else means - level
-        met = np.flatnonzero(margins > -1e-9)
+        met = np.flatnonzero(self._criterion.is_met(values))
         if not len(met):
             return None
-        last_of_window = met[0] + over - 1
-        return int(trial_ends[last_of_window - earlier])
+        return int(trial_ends[met[0] - earlier])

@@ -12,11 +12,12 @@ from distmaze.storage.records import DamagedError
 from distmaze.storage.tables import Table, write_frame
 from distmaze.studies.phases import Until
 from distmaze.studies.results import STEPS, Study
-from distmaze.trials.comparisons import seeds_in_names
-from distmaze.trials.measures import UNDERSTOOD, of_each_animal
-from distmaze.trials.names import are_numbers
-from distmaze.trials.summary import Measures, as_table
-from distmaze.trials.table import Tabulator
+from distmaze.trials.frames import as_table
+from distmaze.trials.measures.names import are_numbers
+from distmaze.trials.measures.per_animal import UNDERSTOOD, of_each_animal
+from distmaze.trials.statistics.comparisons import seeds_in_names
+from distmaze.trials.summary import Measures
+from distmaze.trials.tabulating import Tabulator
 from distmaze.world.trials import Log, TrialReader
 
 _STEPS_AT_ONCE = 500_000

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from distmaze.documents import OneOrMore, Schema
 from distmaze.settings import Count, Fraction, Settings, flatten
-from distmaze.world.trials import Criterion
+from distmaze.trials.criterion import Criterion
 
 
 class Until(Schema):

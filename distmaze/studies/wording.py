@@ -7,7 +7,7 @@ import numpy as np
 
 from distmaze.studies.results import GroupResult, Study
 from distmaze.studies.statistics import FEW_SEEDS, interquartile_mean, is_ahead
-from distmaze.trials import names
+from distmaze.trials.measures import names
 
 if TYPE_CHECKING:
     from distmaze.trials.summary import Measures

@@ -3,7 +3,7 @@
 import polars as pl
 from polars import col
 
-from distmaze.trials import names
+from distmaze.trials.measures import names
 from distmaze.trials.summary import Measures
 
 MOST_LEVELS = 12

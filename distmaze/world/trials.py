@@ -31,14 +31,6 @@ class Log(NamedTuple):
         return cls(outcomes, np.diff(np.flatnonzero(clock == 0), append=len(clock)), by_trial.astype(np.float32))
 
 
-class Criterion(NamedTuple):
-    """The mean of a column over the last trials: at least the level, or for `steps` at most."""
-
-    column: str = "correct"
-    level: float = 0.8
-    over: int = 20
-
-
 class Trials(NamedTuple):
     """With an entry a trial."""
 

@@ -6,8 +6,8 @@ import polars as pl
 from polars import col
 
 from distmaze.errors import DistmazeError, some_of
-from distmaze.trials import sessions
-from distmaze.trials.preparing import by_animal, starts
+from distmaze.trials.measures.scoring import by_animal, starts
+from distmaze.trials.reading.order import sessions
 
 _SESSION = ("subject", "session")
 _SESSION_IN_PHASE = ("subject", "phase", "session")

@@ -6,19 +6,19 @@ from collections.abc import Sequence
 import polars as pl
 from polars import col
 
-from distmaze.fitting.config import FitFile, code_key
-from distmaze.fitting.logs.cells import text_of
-from distmaze.fitting.logs.places import left_out, refuse
-from distmaze.fitting.logs.table import NAMES, RawTable, Sources
 from distmaze.storage.tables import column_key
-from distmaze.trials.words import NOT_AVAILABLE
+from distmaze.trials.reading.cells import text_of
+from distmaze.trials.reading.config import LogFormat, code_key
+from distmaze.trials.reading.places import left_out, refuse
+from distmaze.trials.reading.raw_table import NAMES, RawTable, Sources
+from distmaze.trials.reading.words import NOT_AVAILABLE
 
 _TOTAL = r"(?i)^(\S+\s+){0,2}(sub)?(totals?|sums?|means?|averages?|avg|median|sd|sem|stdev|count)\b(\W+\S+){0,2}\W*$"
 _DITTO = r"""(?i)^(-? ?(["\u201c\u201d\u201e\u3003]+|''|,,) ?-?|ditto|do\.|idem)$"""
 
 
 def without_other_rows(
-    table: RawTable, sources: Sources, file: FitFile, choices: Sequence[str], remarks: list[str]
+    table: RawTable, sources: Sources, file: LogFormat, choices: Sequence[str], remarks: list[str]
 ) -> RawTable:
     """Without empty rows, repeats of the header, and rows of totals. The last two are added to `remarks`."""
     table = table.keeping(table.cells.select(pl.any_horizontal(pl.all() != "").fill_null(False)).to_series())
@@ -107,7 +107,7 @@ def _has_label_of_totals(table: RawTable, sources: Sources) -> pl.Series:
     return labelled
 
 
-def name_columns(table: RawTable, sources: Sources, file: FitFile) -> pl.DataFrame:
+def name_columns(table: RawTable, sources: Sources, file: LogFormat) -> pl.DataFrame:
     """The animal, session, group and phase, as far as columns give them. One made of several columns joins them."""
     parts = {
         (name, key): text_of(_without_dittos(table.column(key)), name, file.codes.get(name, {}))

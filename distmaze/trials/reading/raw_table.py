@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from distmaze.errors import DistmazeError, suggest
-from distmaze.fitting.config import FitFile
-from distmaze.fitting.logs.places import quoted
-from distmaze.fitting.logs.sheets import Sheet, bare_key
 from distmaze.storage.tables import column_key
+from distmaze.trials.reading.config import LogFormat
+from distmaze.trials.reading.files.sheets import Sheet, bare_key
+from distmaze.trials.reading.places import quoted
 
 NAMES = ("animal", "session", "group", "phase")
 NUMBERS = ("reward", "forced", "skip", "trial", "learning", "correct", "correct_known", "steps")
@@ -53,7 +53,7 @@ class RawTable:
         return replace(self, places=self.places.filter(rows), cells=self.cells.filter(rows))
 
 
-def find_columns(sheets: Sequence[Sheet], file: FitFile, ours: Sequence[str]) -> Sources:
+def find_columns(sheets: Sequence[Sheet], file: LogFormat, ours: Sequence[str]) -> Sources:
     """Each of our columns that the log has: under the name that the config gives, or else under its own."""
     for name in (*file.columns, *file.codes):
         if name not in ours:

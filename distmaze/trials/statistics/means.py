@@ -5,7 +5,8 @@ import polars as pl
 from polars import col
 from scipy.special import betaincinv, stdtrit
 
-from distmaze.trials import names, survival
+from distmaze.trials.measures import names
+from distmaze.trials.statistics import survival
 
 WHAT = ("measure", "phase", "level")
 _MEASURE = col("measure")

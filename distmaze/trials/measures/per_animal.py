@@ -5,13 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 import polars as pl
 from polars import col
 
-from distmaze.trials import names
-from distmaze.trials.averaging import mean, rows, shares
-from distmaze.trials.names import BY_SESSION, KEYS
-from distmaze.trials.preparing import NOTE_PREFIX, first_of_run, prepared, starts
-from distmaze.trials.reversals import reversals_and_errors
-from distmaze.trials.staying import staying
-from distmaze.world.trials import ZONE_PREFIX, Criterion
+from distmaze.trials.criterion import Criterion
+from distmaze.trials.measures import names
+from distmaze.trials.measures.averaging import mean, rows, shares
+from distmaze.trials.measures.names import BY_SESSION, KEYS
+from distmaze.trials.measures.reversals import reversals_and_errors
+from distmaze.trials.measures.scoring import NOTE_PREFIX, first_of_run, prepared, starts
+from distmaze.trials.measures.staying import staying
+from distmaze.world.trials import ZONE_PREFIX
 
 UNDERSTOOD = {"choice", "correct", "target", "outcome", "error", "skip"}  # notes that are not simply tallied
 _MOST_CURVES = 3  # with more choices than this, they are not followed by session

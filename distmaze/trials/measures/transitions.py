@@ -5,7 +5,7 @@ from itertools import permutations
 
 import polars as pl
 
-from distmaze.trials.inference import sign_test
+from distmaze.trials.statistics.inference import sign_test
 
 _MOST_PAIRED = 5  # outcomes; all their orders are tried
 _CLEAR = 0.01  # the p-value at which a choice's own counts overrule the pairing

@@ -7,15 +7,15 @@ from collections.abc import Mapping, Sequence
 import polars as pl
 from polars import col
 
-from distmaze.fitting.config import FitFile, code_key
-from distmaze.fitting.logs.decimals import any_number, numbers_of
-from distmaze.fitting.logs.nwb import NO_VALUES
-from distmaze.fitting.logs.places import refuse
-from distmaze.fitting.logs.table import NAMES, RawTable
 from distmaze.storage.tables import unescaped
-from distmaze.trials import words
-from distmaze.trials.dates import DAY, HOUR, dated, is_time, times_of
-from distmaze.trials.words import plain_number
+from distmaze.trials.reading import words
+from distmaze.trials.reading.config import LogFormat, code_key
+from distmaze.trials.reading.decimals import any_number, numbers_of
+from distmaze.trials.reading.files.nwb import NO_VALUES
+from distmaze.trials.reading.order.dates import DAY, HOUR, dated, is_time, times_of
+from distmaze.trials.reading.places import refuse
+from distmaze.trials.reading.raw_table import NAMES, RawTable
+from distmaze.trials.reading.words import plain_number
 
 MISSING = (*words.MISSING, NO_VALUES)
 SPREADSHEET_ERROR = re.compile(r"#(n/a|[a-z/0_]+[!?]|#+)|err:\d+")  # and `workbook.UNCALCULATED`
@@ -68,7 +68,7 @@ def verbatim(cells: pl.Series) -> pl.Series:
     return cells.to_frame("cell").select(pl.when(~col("cell").str.to_lowercase().is_in(MISSING)).then("cell"))["cell"]
 
 
-def number_column(table: RawTable, name: str, keys: list[str], file: FitFile) -> pl.Series:
+def number_column(table: RawTable, name: str, keys: list[str], file: LogFormat) -> pl.Series:
     """The sum of these columns, in which a blank beside a number is 0."""
     parts = pl.DataFrame({str(place): _numbers(table.column(key), name, file) for place, key in enumerate(keys)})
     filled = pl.any_horizontal(pl.all().is_not_null())
@@ -82,7 +82,7 @@ def number_column(table: RawTable, name: str, keys: list[str], file: FitFile) ->
     return parts.select(pl.when(filled).then(pl.sum_horizontal(pl.all()))).to_series()
 
 
-def _numbers(column: pl.DataFrame, name: str, file: FitFile) -> pl.Series:
+def _numbers(column: pl.DataFrame, name: str, file: LogFormat) -> pl.Series:
     codes = file.codes.get(name, {})
     if name == "reward":
         column = column.with_columns(col("cell").replace(NO_VALUES, next((k for k in codes if codes[k] == "0"), "0")))
@@ -97,7 +97,7 @@ def _numbers(column: pl.DataFrame, name: str, file: FitFile) -> pl.Series:
     return numbers
 
 
-def trial_column(table: RawTable, keys: list[str], file: FitFile, sessions: pl.Series) -> pl.Series:
+def trial_column(table: RawTable, keys: list[str], file: LogFormat, sessions: pl.Series) -> pl.Series:
     """Numbers that put each session's trials in order. Of several columns, such as block and trial, the first leads."""
     parts = [_sequence(table.column(key), file, sessions) for key in keys]
     if len(parts) == 1:
@@ -107,7 +107,7 @@ def trial_column(table: RawTable, keys: list[str], file: FitFile, sessions: pl.S
     return frame.select(pl.when(complete).then(pl.struct(pl.all()).rank("dense"))).to_series().cast(pl.Float64)
 
 
-def _sequence(column: pl.DataFrame, file: FitFile, sessions: pl.Series) -> pl.Series:
+def _sequence(column: pl.DataFrame, file: LogFormat, sessions: pl.Series) -> pl.Series:
     """A column of numbers, of labels such as T12, or of times."""
     cells = verbatim(column["cell"])
     first = cells.drop_nulls().head(1)

@@ -10,12 +10,12 @@ from typing import Any
 import polars as pl
 
 from distmaze.errors import DistmazeError, some_of, suggest
-from distmaze.fitting.config import FitFile
-from distmaze.fitting.logs import workbook
-from distmaze.fitting.logs.nwb import as_text, read_nwb
-from distmaze.fitting.logs.places import DATA_FRAME, counted, quoted
 from distmaze.storage.tables import TITLE_ROWS, Rows, column_key, split_rows
-from distmaze.trials.summary import as_frame
+from distmaze.trials.frames import as_frame
+from distmaze.trials.reading.config import LogFormat
+from distmaze.trials.reading.files import workbook
+from distmaze.trials.reading.files.nwb import as_text, read_nwb
+from distmaze.trials.reading.places import DATA_FRAME, counted, quoted
 
 _OTHER_FORMATS = (".mat", ".npz", ".npy", ".pkl", ".pickle", ".h5", ".hdf5", ".parquet", ".rds", ".json", ".zip", ".gz")
 
@@ -40,7 +40,7 @@ def bare_key(title: str) -> str:
     return column_key(title).removesuffix("?")
 
 
-def read_sheets(sources: Sequence[Any], file: FitFile, remarks: list[str]) -> list[Sheet]:
+def read_sheets(sources: Sequence[Any], file: LogFormat, remarks: list[str]) -> list[Sheet]:
     """Every table in the sources, which are paths or data frames. What else they hold is added to `remarks`."""
     paths = [Path(source).expanduser().resolve() for source in sources if isinstance(source, str | Path)]
     if len(set(paths)) < len(paths):
@@ -57,13 +57,13 @@ def read_sheets(sources: Sequence[Any], file: FitFile, remarks: list[str]) -> li
     return sheets
 
 
-def _needed(file: FitFile) -> list[str]:
+def _needed(file: LogFormat) -> list[str]:
     """The keys of the columns that every table has: first the choice's, then the reward's."""
     titles = [*(file.columns.get("choice") or ["choice"]), *file.columns.get("reward", ["reward"])]
     return [bare_key(title) for title in titles]
 
 
-def _of_file(path: Path, file: FitFile, remarks: list[str]) -> list[Sheet]:
+def _of_file(path: Path, file: LogFormat, remarks: list[str]) -> list[Sheet]:
     suffix = path.suffix.lower()
     if not path.is_file():
         raise DistmazeError(f"{path}: no such file; check the path")
@@ -122,7 +122,7 @@ def _header_place(rows: Rows, needed: list[str]) -> int | None:
     return max(counts, key=counts.__getitem__, default=None)
 
 
-def _of_rows(source: str, path: Path, rows: Rows, file: FitFile, remarks: list[str], spaced: bool = False) -> Sheet:
+def _of_rows(source: str, path: Path, rows: Rows, file: LogFormat, remarks: list[str], spaced: bool = False) -> Sheet:
     if not rows:
         raise DistmazeError(f"{source}: has no trials; check the file")
     needed = _needed(file)
@@ -203,7 +203,7 @@ def _check_title(source: str, above: Rows, body: Rows, choice: int) -> None:
             raise DistmazeError(f"{source}, line {line}: a trial stands above the header; move the header to the top")
 
 
-def _of_workbook(path: Path, file: FitFile, remarks: list[str]) -> list[Sheet]:
+def _of_workbook(path: Path, file: LogFormat, remarks: list[str]) -> list[Sheet]:
     tabs = [tab for tab in workbook.read_workbook(path) if tab.rows]
     if not tabs:
         raise DistmazeError(f"{path}: has no trials; check the file")

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import polars as pl
 from polars import col
 
-from distmaze.trials.averaging import mean, rows
-from distmaze.trials.names import AROUND, ERRORS
-from distmaze.trials.preparing import first_of_run, starts
+from distmaze.trials.measures.averaging import mean, rows
+from distmaze.trials.measures.names import AROUND, ERRORS
+from distmaze.trials.measures.scoring import first_of_run, starts
 
 _BEFORE, _AFTER = 10, 20  # trials around a reversal
 

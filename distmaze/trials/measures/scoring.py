@@ -10,8 +10,8 @@ import polars as pl
 from polars import col
 
 from distmaze.errors import DistmazeError
-from distmaze.trials import words
-from distmaze.trials.names import KEYS
+from distmaze.trials.measures.names import KEYS
+from distmaze.trials.reading import words
 from distmaze.world.trials import ZONE_PREFIX
 
 NOTE_PREFIX = "note "  # keeps users' names apart from those of our working columns

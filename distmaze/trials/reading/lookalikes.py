@@ -8,12 +8,12 @@ import polars as pl
 from polars import col
 
 from distmaze.errors import DistmazeError, some_of
-from distmaze.fitting.logs.cells import labelled_numbers, verbatim
-from distmaze.fitting.logs.decimals import any_number
-from distmaze.fitting.logs.places import quoted, refuse
-from distmaze.fitting.logs.table import RawTable, Sources
-from distmaze.trials.dates import HOUR, dated, is_time, times_of
-from distmaze.trials.words import plain_number
+from distmaze.trials.reading.cells import labelled_numbers, verbatim
+from distmaze.trials.reading.decimals import any_number
+from distmaze.trials.reading.order.dates import HOUR, dated, is_time, times_of
+from distmaze.trials.reading.places import quoted, refuse
+from distmaze.trials.reading.raw_table import RawTable, Sources
+from distmaze.trials.reading.words import plain_number
 
 # These are matched with a title's words, in lower case and one space apart.
 _NUMBERED = r" ?(id|name|number|num|nr|no|n|index|idx|code|count)?"

@@ -11,10 +11,17 @@ from polars import col
 
 from distmaze.errors import DistmazeError
 from distmaze.storage.tables import column_key, unescaped
-from distmaze.trials import words
-from distmaze.trials.names import KEYS
-from distmaze.trials.ordering import in_order, refuse
-from distmaze.trials.preparing import NUMBERS, TEXTS, are_named_as_choices, as_numbers, as_text, targets_are_choices
+from distmaze.trials.measures.names import KEYS
+from distmaze.trials.measures.scoring import (
+    NUMBERS,
+    TEXTS,
+    are_named_as_choices,
+    as_numbers,
+    as_text,
+    targets_are_choices,
+)
+from distmaze.trials.reading import words
+from distmaze.trials.reading.order.trials import in_order, refuse
 from distmaze.world.trials import ZONE_PREFIX
 
 _NEEDED = ("animal", "session", "choice", "reward")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betaincinv, stdtr
 
-from distmaze.trials.inference import Difference, compare, sign_flip_test
+from distmaze.trials.statistics.inference import Difference, compare, sign_flip_test
 
 
 class Times(NamedTuple):

@@ -12,7 +12,15 @@ from itertools import groupby, pairwise, takewhile
 from typing import Any
 
 from distmaze.errors import DistmazeError, some_of
-from distmaze.trials.dates import BY_DATE, CONVENTIONS, DAY_FIRST, MONTH_FIRST, calendars, dated, is_plausible
+from distmaze.trials.reading.order.dates import (
+    BY_DATE,
+    CONVENTIONS,
+    DAY_FIRST,
+    MONTH_FIRST,
+    calendars,
+    dated,
+    is_plausible,
+)
 
 AS_LISTED, BY_NUMBER, AS_DECIMALS = "as listed", "by number", "as decimals"
 _UNKNOWN = "unknown"  # an order that the names do not tell

@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 from polars import col
 
-from distmaze.trials import names
-from distmaze.trials.inference import Difference, compare
-from distmaze.trials.means import WHAT, with_reached
-from distmaze.trials.survival import Times, compare_times
+from distmaze.trials.measures import names
+from distmaze.trials.statistics.inference import Difference, compare
+from distmaze.trials.statistics.means import WHAT, with_reached
+from distmaze.trials.statistics.survival import Times, compare_times
 
 MOST_COMPARED = 12  # groups, or phases
 

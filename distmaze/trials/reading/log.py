@@ -10,12 +10,13 @@ import polars as pl
 from polars import col
 
 from distmaze.errors import DistmazeError, at, some_of
-from distmaze.fitting.config import FILE_NAME_FIELD, FitFile
-from distmaze.fitting.logs import cells, evidence, lookalikes, naming, rows
-from distmaze.fitting.logs.places import left_out, place_of, refuse
-from distmaze.fitting.logs.sheets import Sheet, read_sheets
-from distmaze.fitting.logs.table import NAMES, NUMBERS, VERBATIM, RawTable, Sources, find_columns
-from distmaze.trials import sessions
+from distmaze.trials.reading import cells, evidence, lookalikes, rows
+from distmaze.trials.reading.config import FILE_NAME_FIELD, LogFormat
+from distmaze.trials.reading.files import naming
+from distmaze.trials.reading.files.sheets import Sheet, read_sheets
+from distmaze.trials.reading.order import sessions
+from distmaze.trials.reading.places import left_out, place_of, refuse
+from distmaze.trials.reading.raw_table import NAMES, NUMBERS, VERBATIM, RawTable, Sources, find_columns
 from distmaze.world.task import Task
 
 __all__ = ["check_rewards", "in_order", "is_trial", "place_of", "read_log", "refuse"]
@@ -23,11 +24,11 @@ _MOST_REWARD_SIZES = 6  # that may follow each other, and never fall, without be
 _MOST_FREE_REWARDS = 4  # on rows with no choice, that raise no doubt even if they are a session's only rewards
 
 
-def read_log(sources: Sequence[Any], file: FitFile, tasks: Sequence[Task]) -> tuple[pl.DataFrame, list[str]]:
+def read_log(sources: Sequence[Any], file: LogFormat, tasks: Sequence[Task]) -> tuple[pl.DataFrame, list[str]]:
     """The log, and remarks on what was left unused. `sources` are paths or data frames.
 
     The log is sorted by animal, session and trial. `row` counts its rows as they were given, `source` and `line` say
-    where, and `sitting` numbers the sessions of all animals.
+    where, and `session_index` numbers the sessions of all animals.
     """
     remarks: list[str] = []
     values = evidence.task_values(tasks)
@@ -76,7 +77,9 @@ def read_log(sources: Sequence[Any], file: FitFile, tasks: Sequence[Task]) -> tu
 
 def _check_not_a_total(trials: pl.DataFrame) -> None:
     """Refuse rewards that are a running count, as a feeder logs its pellets: it never falls, and has many levels."""
-    rises = trials.select("source", "line", rise=col("reward").diff().over("sitting").round(9)).filter(col("rise") != 0)
+    rises = trials.select("source", "line", rise=col("reward").diff().over("session_index").round(9)).filter(
+        col("rise") != 0
+    )
     has_many_levels = min(trials["reward"].n_unique(), 1 + len(rises)) > _MOST_REWARD_SIZES
     if has_many_levels and (rises["rise"] > 0).all():
         refuse(
@@ -128,14 +131,14 @@ def _check_not_events(log: pl.DataFrame) -> None:
     )
 
 
-def _settled(sheets: Sequence[Sheet], columns: Sources, file: FitFile) -> set[str]:
+def _settled(sheets: Sequence[Sheet], columns: Sources, file: LogFormat) -> set[str]:
     """Our columns that the log has, that the config speaks of, or that all the files give themselves."""
     given_by_files = set.intersection(*(set(sheet.names) for sheet in sheets))
     return {*columns, *file.columns, *FILE_NAME_FIELD.findall(file.file_name or ""), *given_by_files}
 
 
 def _text_columns(
-    table: RawTable, columns: Sources, file: FitFile, values: dict[str, list[str]]
+    table: RawTable, columns: Sources, file: LogFormat, values: dict[str, list[str]]
 ) -> dict[str, pl.Series]:
     found = {}
     for name, keys in columns.items():
@@ -146,7 +149,7 @@ def _text_columns(
     return found
 
 
-def _number_columns(log: pl.DataFrame, table: RawTable, columns: Sources, file: FitFile) -> dict[str, pl.Series]:
+def _number_columns(log: pl.DataFrame, table: RawTable, columns: Sources, file: LogFormat) -> dict[str, pl.Series]:
     found = {}
     for name, keys in columns.items():
         if name == "trial":
@@ -158,7 +161,7 @@ def _number_columns(log: pl.DataFrame, table: RawTable, columns: Sources, file: 
 
 
 def _with_names_from_files(
-    log: pl.DataFrame, sheets: Sequence[Sheet], columns: Sources, file: FitFile, remarks: list[str]
+    log: pl.DataFrame, sheets: Sequence[Sheet], columns: Sources, file: LogFormat, remarks: list[str]
 ) -> pl.DataFrame:
     has = {
         sheet.source: {name for name in NAMES if name in columns and columns[name][0] in sheet.titles}
@@ -214,13 +217,13 @@ def _with_checked_names(log: pl.DataFrame) -> pl.DataFrame:
 
 
 def in_order(log: pl.DataFrame, session_order: str | None = None) -> pl.DataFrame:
-    """Sorted by animal, session and trial, with `sitting` numbering the sessions and `trial` counting from 1 in each.
+    """Sorted by animal, session and trial, with `session_index` and `trial` numbering those.
 
     Animals stay in the order given. `session_order` is the config's.
     """
     log = log.join(_sittings(log, session_order), ["animal", "session"], maintain_order="left")
     refuse(
-        log.filter(col("source") != col("source").first().over("sitting")),
+        log.filter(col("source") != col("source").first().over("session_index")),
         "session {session} of {animal} is in two files; keep one. If they are two sessions, and the files' names say "
         'so, write file_name = "{{animal}}_{{session}}" or the like in the config, and session = [] under [columns]',
     )
@@ -229,7 +232,7 @@ def in_order(log: pl.DataFrame, session_order: str | None = None) -> pl.DataFram
             log.filter(col("trial").is_null()), "has no trial number; fill it in, or write trial = [] under [columns]"
         )
         refuse(
-            log.filter(~pl.struct("sitting", "trial").is_first_distinct()),
+            log.filter(~pl.struct("session_index", "trial").is_first_distinct()),
             "trial {trial:g} of session {session} comes twice; keep one. If a new session begins here, add a session "
             "column, or name it under [columns]. Only if the count starts again within a session, and the rows are in "
             "order, write trial = [] there",
@@ -241,8 +244,8 @@ def in_order(log: pl.DataFrame, session_order: str | None = None) -> pl.DataFram
             "session {session} of {animal} begins a second time; give each session a name of its own, or make one "
             'from several columns, as with session = ["stage", "day"] under [columns]',
         )
-    log = log.sort("sitting", "trial" if "trial" in log.columns else "row")
-    return log.with_columns(trial=1 + pl.int_range(pl.len()).over("sitting"))
+    log = log.sort("session_index", "trial" if "trial" in log.columns else "row")
+    return log.with_columns(trial=1 + pl.int_range(pl.len()).over("session_index"))
 
 
 def _sittings(log: pl.DataFrame, session_order: str | None) -> pl.DataFrame:
@@ -255,4 +258,4 @@ def _sittings(log: pl.DataFrame, session_order: str | None) -> pl.DataFrame:
         with at(f"{sources[0]}: {animal}"):
             order = sessions.session_order(names, session_order, conventions, len(set(sources)) > 1, phases)
         ordered += [(animal, name) for name in order]
-    return pl.DataFrame(ordered, ["animal", "session"], orient="row").with_row_index("sitting")
+    return pl.DataFrame(ordered, ["animal", "session"], orient="row").with_row_index("session_index")

@@ -6,12 +6,12 @@ import polars as pl
 from polars import col
 
 from distmaze.errors import some_of
-from distmaze.fitting.config import FitFile, code_key
-from distmaze.fitting.logs.cells import SPREADSHEET_ERROR, verbatim
-from distmaze.fitting.logs.decimals import any_number
-from distmaze.fitting.logs.places import literal, refuse
-from distmaze.fitting.logs.table import NAMES, NUMBERS, RawTable, Sources
-from distmaze.trials.words import may_be_flags
+from distmaze.trials.reading.cells import SPREADSHEET_ERROR, verbatim
+from distmaze.trials.reading.config import LogFormat, code_key
+from distmaze.trials.reading.decimals import any_number
+from distmaze.trials.reading.places import literal, refuse
+from distmaze.trials.reading.raw_table import NAMES, NUMBERS, RawTable, Sources
+from distmaze.trials.reading.words import may_be_flags
 from distmaze.world.task import Task
 from distmaze.world.trials import TrialReader
 
@@ -31,7 +31,7 @@ def task_values(tasks: Sequence[Task]) -> dict[str, list[str]]:
 
 
 def unrelated_columns(
-    table: RawTable, sources: Sources, file: FitFile, tasks: Sequence[Task], values: dict[str, list[str]]
+    table: RawTable, sources: Sources, file: LogFormat, tasks: Sequence[Task], values: dict[str, list[str]]
 ) -> list[str]:
     """The columns that have one of our names, which the config does not mention, and hold nothing of that kind."""
     unrelated = []

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import polars as pl
 from polars import col
 
-from distmaze.trials.averaging import mean, rows
-from distmaze.trials.names import STAYING
-from distmaze.trials.transitions import common_and_rare
+from distmaze.trials.measures.averaging import mean, rows
+from distmaze.trials.measures.names import STAYING
+from distmaze.trials.measures.transitions import common_and_rare
 
 
 def staying(trials: pl.DataFrame) -> Iterator[pl.DataFrame]:

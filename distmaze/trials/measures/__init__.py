@@ -1,0 +1,1 @@
+"""Each animal's value of each measure."""

@@ -1,0 +1,1 @@
+"""From what a lab keeps to the table of trials."""

@@ -1,0 +1,1 @@
+"""From files of each kind to sheets of text."""

@@ -1,0 +1,1 @@
+"""Means over animals, their intervals, and tests of differences."""
