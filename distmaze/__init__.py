@@ -66,5 +66,7 @@ def __dir__() -> list[str]:
     return __all__
 
 
-for _name, _options in {"Cued": {"task": "cued"}, "Kirth": {"task": "kirth"}, "Task": {}}.items():
-    gymnasium.register(f"distmaze/{_name}-v0", "distmaze.world.environment:MazeEnv", kwargs=_options)
+_MAZE_ENV = "distmaze.world.environment:MazeEnv"
+gymnasium.register("distmaze/Cued-v0", _MAZE_ENV, kwargs={"task": "cued"})
+gymnasium.register("distmaze/Kirth-v0", _MAZE_ENV, kwargs={"task": "kirth"})
+gymnasium.register("distmaze/Task-v0", _MAZE_ENV)

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,13 +16,18 @@ _PACKAGE = Path(__file__).parent
 # A wheel carries the shipped files inside the package; a checkout has them beside it.
 SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 
-type OneOrMore[Item] = Annotated[
-    list[Item], BeforeValidator(lambda given: given if isinstance(given, list) else [given])
-]
+
+def as_list(given: Any) -> list[Any]:
+    """A list as it is, and anything else as a list of one."""
+    return given if isinstance(given, list) else [given]
+
+
+type OneOrMore[Item] = Annotated[list[Item], BeforeValidator(as_list)]
 AnyCase = BeforeValidator(lambda given: given.strip().lower() if isinstance(given, str) else given)
 
 
 def lower_keys(table: dict[str, Any]) -> dict[str, Any]:
+    """The table with its keys in lower case. Two keys that then coincide are refused."""
     lowered: dict[str, Any] = {}
     for key, value in table.items():
         if str(key).lower() in lowered:
@@ -40,14 +46,17 @@ class Schema(BaseModel):
     def _only_known_keys(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
-        table, known = lower_keys(given), cls.model_fields
+        table = lower_keys(given)
+        if cls.model_config.get("extra") == "allow":
+            return table
         for key in table:
-            if key not in known and cls.model_config.get("extra") != "allow":
-                raise ValueError(f"unknown key '{key[:60]}'; {suggest(key, known)}")
+            if key not in cls.model_fields:
+                raise ValueError(f"unknown key '{key[:60]}'; {suggest(key, cls.model_fields)}")
         return table
 
 
 def shipped_names(kind: str) -> list[str]:
+    """The names of the shipped files of one kind: tasks, agents, studies or fits."""
     return sorted(path.stem for path in (SHIPPED / kind).glob("*.toml"))
 
 
@@ -69,6 +78,7 @@ def locate(name: str | Path, kind: str, base: Path = Path()) -> Path:
 
 
 def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
+    """The text of a UTF-8 file of at most `limit` bytes."""
     try:
         if path.stat().st_size > limit:
             raise DistmazeError(f"{path}: larger than the limit of {limit >> 20} MiB; shorten it")
@@ -80,32 +90,46 @@ def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
 
 
 def parse_toml(text: str, source: object) -> dict[str, Any]:
+    """The table that `text` holds. `source` names it in an error."""
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        remedy = (
-            "a repeated table is written [[name]], and a key only once"
-            if "twice" in str(error) or "overwrite" in str(error)
-            else ("check for curly quotes, words with no quotes, and a { } table broken over lines")
-        )
+        if "twice" in str(error) or "overwrite" in str(error):
+            remedy = "a repeated table is written [[name]], and a key only once"
+        else:
+            remedy = "check for curly quotes, words with no quotes, and a { } table broken over lines"
         raise DistmazeError(f"{source}: not valid TOML: {error}; {remedy}") from error
 
 
 def validate[Checked: Schema](schema: type[Checked], table: dict[str, Any], source: object) -> Checked:
-    """Check `table`, and report its first fault by place, with list entries counted from 1."""
+    """Check `table` against `schema`. The first fault is reported with its `source` and its place in the table."""
     try:
         return schema.model_validate(table)
     except ValidationError as error:
         fault = error.errors()[0]
-        place = "".join(f" {part + 1}" if isinstance(part, int) else f".{part}" for part in fault["loc"])
-        if fault["type"] == "missing":
-            problem = "is missing; add it" + ", above any [[...]] table" * (len(fault["loc"]) == 1)
-        elif fault["type"] == "value_error":
-            problem = str(fault["ctx"]["error"])
-        else:
-            tables = ("model_type", "dict_type")
-            wanted = "should be a table, { key = value }" if fault["type"] in tables else fault["msg"]
-            problem = f"{wanted.removeprefix('Input ')}, not {str(fault['input'])[:60]!r}"
-            if fault["type"] in ("int_type", "float_type") and isinstance(fault["input"], str):
-                problem += "; write a number with no quotes, and a list as [32, 32]"
-        raise DistmazeError(": ".join(filter(None, [str(source), place.lstrip("."), problem]))) from None
+        parts = [str(source), _place_of(fault), _problem_of(fault)]
+        raise DistmazeError(": ".join(part for part in parts if part)) from None
+
+
+def _place_of(fault: Mapping[str, Any]) -> str:
+    """Such as `rule 2.when`. List entries are counted from 1."""
+    parts = [f" {part + 1}" if isinstance(part, int) else f".{part}" for part in fault["loc"]]
+    return "".join(parts).lstrip(".")
+
+
+def _problem_of(fault: Mapping[str, Any]) -> str:
+    """One of pydantic's errors, in terms of a TOML file."""
+    kind = fault["type"]
+    if kind == "missing":
+        is_top_level = len(fault["loc"]) == 1
+        return "is missing; add it, above any [[...]] table" if is_top_level else "is missing; add it"
+    if kind == "value_error":
+        return str(fault["ctx"]["error"])
+    if kind in ("model_type", "dict_type"):
+        wanted = "should be a table, { key = value }"
+    else:
+        wanted = fault["msg"].removeprefix("Input ")
+    problem = f"{wanted}, not {str(fault['input'])[:60]!r}"
+    if kind in ("int_type", "float_type") and isinstance(fault["input"], str):
+        problem += "; write a number with no quotes, and a list as [32, 32]"
+    return problem

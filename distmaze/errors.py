@@ -10,7 +10,7 @@ from pathlib import Path
 
 
 class DistmazeError(Exception):
-    """Its message names the cause and the remedy, so commands show it with no traceback."""
+    """A failure that the user can fix. Its message names the cause and the remedy, so commands show no traceback."""
 
 
 def suggest(wrong: str, known: Iterable[str]) -> str:
@@ -28,13 +28,16 @@ def some_of(names: Sequence[str], most: int) -> str:
 
 
 def whole_number(given: object, what: str, least: int) -> int:
-    """An argument that counts something; 2e6 will do."""
-    if isinstance(given, bool) or not isinstance(given, Real) or float(given) % 1 or float(given) < least:
-        raise DistmazeError(f"{what} must be a whole number, at least {least}, not {given!r:.60}")
-    return int(given)  # type: ignore[call-overload]
+    """`given` as an int of at least `least`; a float such as 2e6 will do. `what` names it in the error."""
+    if isinstance(given, Real) and not isinstance(given, bool):
+        number = float(given)
+        if number.is_integer() and number >= least:
+            return int(given)  # type: ignore[call-overload]
+    raise DistmazeError(f"{what} must be a whole number, at least {least}, not {given!r:.60}")
 
 
 def as_path(given: object) -> Path:
+    """An argument that names a folder, as a path with `~` expanded."""
     if not isinstance(given, str | PathLike):
         raise DistmazeError(f"give a folder's path, not {given!r:.60}")
     return Path(given).expanduser()
@@ -42,7 +45,7 @@ def as_path(given: object) -> Path:
 
 @contextmanager
 def at(place: str) -> Iterator[None]:
-    """Put the place before any message."""
+    """Put `place` before the message of any `DistmazeError` that is raised within."""
     try:
         yield
     except DistmazeError as error:

@@ -7,16 +7,31 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
+from typing import NamedTuple
 
 
 class Listener:
-    """Override what you want to hear. The commands draw their progress bar with one."""
+    """Receives the notices and the progress of long work. This base class ignores both.
+
+    Subclass it, override either method, and pass an instance as `listener` to `train`, `run_study`,
+    `run_baselines` or `fit`. The commands draw their progress bar with one.
+    """
 
     def notice(self, message: str) -> None:
-        """Something that a user would want to know."""
+        """Called with a `message` for the user, such as a warning or the settings that were derived."""
 
     def progress(self, share: float, detail: str) -> None:
-        """How much of the work is done, from 0 to 1, and in words."""
+        """Called as the work advances.
+
+        Args:
+            share: How much of the work is done, from 0 to 1.
+            detail: The same in words, such as "120,000 steps, reward 26.8".
+        """
+
+
+class _Mark(NamedTuple):
+    time: float
+    share: float
 
 
 class TimeLeft:
@@ -30,57 +45,74 @@ class TimeLeft:
 
     def __init__(self) -> None:
         self._began = 0.0
-        self._marks: deque[tuple[float, float]] = deque()  # the time and the share, at each step forward
+        self._marks: deque[_Mark] = deque()  # one for each step forward
 
     def note(self, share: float, now: float) -> None:
         """Record the share of the work that is done at a time in seconds."""
-        if share <= (self._marks[-1][1] if self._marks else 0):
+        latest_share = self._marks[-1].share if self._marks else 0
+        if share <= latest_share:
             return
         if not self._marks:
             self._began = now
-        self._marks.append((now, share))
+        self._marks.append(_Mark(now, share))
         halfway = (self._began + now) / 2
-        while len(self._marks) > 1 and self._marks[1][0] <= halfway:
+        while len(self._marks) > 1 and self._marks[1].time <= halfway:
             self._marks.popleft()
 
     def seconds(self, now: float) -> float | None:
-        """None until enough has been seen to tell."""
+        """The estimated seconds to go; None until enough has been seen to tell."""
         if not self._marks:
             return None
-        (since, share_then), (_, share) = self._marks[0], self._marks[-1]
-        if now - since < self._LEAST_SECONDS or share - share_then < self._LEAST_SHARE:
+        first, last = self._marks[0], self._marks[-1]
+        elapsed = now - first.time
+        gained = last.share - first.share
+        if elapsed < self._LEAST_SECONDS or gained < self._LEAST_SHARE:
             return None
-        return (1 - share) * (now - since) / (share - share_then)
+        return (1 - last.share) * elapsed / gained
 
 
 class Interrupted(KeyboardInterrupt):
-    """Ctrl-C or SIGTERM stopped the work, and it has been saved."""
+    """Ctrl-C or SIGTERM stopped the work, and it has been saved.
+
+    The message says how to resume, and `signal_number` is the signal that was received.
+    """
 
     def __init__(self, message: str, signal_number: int) -> None:
         super().__init__(message)
         self.signal_number = signal_number
 
 
-class Ration:
-    """Lets a costly chore take at most a share of the time."""
+class Throttle:
+    """Keeps a costly side job, such as drawing, to at most `time_share` of the running time.
 
-    def __init__(self, share: float, least_gap: float, first_gap: float) -> None:
-        self._share, self._least_gap, self._due = share, least_gap, time.monotonic() + first_gap
+    The job is first due after `first_delay` seconds, and then at least `min_interval` seconds after it last ran.
+    """
+
+    def __init__(self, time_share: float, min_interval: float, first_delay: float) -> None:
+        self._time_share = time_share
+        self._min_interval = min_interval
+        self._due_at = time.monotonic() + first_delay
 
     @property
-    def allows(self) -> bool:
-        return time.monotonic() >= self._due
+    def is_due(self) -> bool:
+        """Whether the job may run now."""
+        return time.monotonic() >= self._due_at
 
     @contextmanager
-    def spending(self) -> Iterator[None]:
+    def timing(self) -> Iterator[None]:
+        """Run the job within this. The longer it takes, the later it is next due."""
         began = time.monotonic()
         yield
-        self._due = time.monotonic() + max(self._least_gap, (time.monotonic() - began) / self._share)
+        ended = time.monotonic()
+        self._due_at = ended + max(self._min_interval, (ended - began) / self._time_share)
 
 
 @contextmanager
 def deferred_signals() -> Iterator[Callable[[], int]]:
-    """Gives a function that returns the stop signal received, or 0. A second signal stops at once."""
+    """Put off Ctrl-C and SIGTERM, so that the work can save itself. A second signal stops it at once.
+
+    Yields a function that returns the number of the signal received, or 0.
+    """
     received = 0
 
     def note(number: int, _: FrameType | None) -> None:

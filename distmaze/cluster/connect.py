@@ -15,59 +15,78 @@ from unittest.mock import patch
 import ray
 
 from distmaze.cluster import private
-from distmaze.cluster.session import INLINE, Session
+from distmaze.cluster.session import INLINE_MESSAGES, Session
 from distmaze.errors import DistmazeError
 
 _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
-_embedded: list[str] = []  # not empty while an embedded Ray of ours is open
-_ELSE = "or train on this machine with --address local or --serial"
+_embedded_is_open = threading.Event()  # a nested `connect` must know that the open Ray is ours
+_OR_TRAIN_HERE = "or train on this machine with --address local or --serial"
 
 
 @contextmanager
 def connect(address: str | None, say: Callable[[str], None] = print) -> Iterator[Session]:
-    """With no address: the open Ray session, else RAY_ADDRESS, else `ray start`'s cluster, else an embedded one."""
+    """Open a session on the cluster at `address`, or on an embedded Ray if that is "local".
+
+    With no address, the first of these is used: the Ray that this process is connected to, RAY_ADDRESS, the
+    cluster of the last `ray start`, an embedded Ray. `say` is given any notices for the user.
+    """
     with ExitStack() as stack:
-        if ray.is_initialized():
-            current = ray.get_runtime_context().gcs_address
-            if address not in (None, "auto", current):
-                raise DistmazeError(f"Ray is connected to {current} already; leave the address out, or shut Ray down")
-            description = f"the open Ray session at {current}"
-        else:
-            if threading.current_thread() is threading.main_thread():  # ray.init takes this signal over
-                stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
-            stack.enter_context(patch.dict(os.environ, INLINE))
-            target, origin = _find(address)
-            if target == "local":
-                private.embed(stack, **_QUIET)
-                _embedded.append(target)
-                stack.callback(_embedded.clear)
-            else:
-                stack.callback(ray.shutdown)
-                _join(target, origin)
-            description = "an embedded Ray" if target == "local" else f"the Ray cluster at {target}"
-        session = Session(description, say, bool(_embedded))
+        description = _use_open_ray(address) if ray.is_initialized() else _start_ray(stack, address)
+        session = Session(description, say, is_embedded=_embedded_is_open.is_set())
         stack.callback(session.close)
         yield session
 
 
-def _find(address: str | None) -> tuple[str, str]:
-    """Ray's own "auto" is avoided: it can attach to another run's embedded Ray."""
-    named = [(address, "--address"), (os.environ.get("RAY_ADDRESS"), "RAY_ADDRESS")]
-    temporary = os.environ.get("RAY_TMPDIR") or (sys.platform == "linux" and os.environ.get("TMPDIR")) or "/tmp"
-    record = Path(temporary, "ray", "ray_current_cluster")
-    for target, origin in [*named, (record.read_text() if record.is_file() else None, "the last `ray start`")]:
-        if target and target.strip().lower() != "auto":
-            return target.strip().lower(), origin
-    if any(target for target, _ in named):
+def _use_open_ray(address: str | None) -> str:
+    """Check that the open connection is the one wanted, and return its description."""
+    current = ray.get_runtime_context().gcs_address
+    if address not in (None, "auto", current):
+        raise DistmazeError(f"Ray is connected to {current} already; leave the address out, or shut Ray down")
+    return f"the open Ray session at {current}"
+
+
+def _start_ray(stack: ExitStack, address: str | None) -> str:
+    """Connect until `stack` closes, and return a description of the connection."""
+    if threading.current_thread() is threading.main_thread():  # ray.init takes this signal over
+        stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
+    stack.enter_context(patch.dict(os.environ, INLINE_MESSAGES))
+    target, origin = _find_address(address)
+    if target == "local":
+        private.embed(stack, **_QUIET)
+        _embedded_is_open.set()
+        stack.callback(_embedded_is_open.clear)
+        return "an embedded Ray"
+    stack.callback(ray.shutdown)
+    _join(target, origin)
+    return f"the Ray cluster at {target}"
+
+
+def _find_address(address: str | None) -> tuple[str, str]:
+    """The address to use, and where it came from. Ray's own "auto" could attach to another run's embedded Ray."""
+    from_environment = os.environ.get("RAY_ADDRESS")
+    candidates = {"--address": address, "RAY_ADDRESS": from_environment, "the last `ray start`": _recorded_address()}
+    for origin, candidate in candidates.items():
+        if candidate and candidate.strip().lower() != "auto":
+            return candidate.strip().lower(), origin
+    if address or from_environment:  # "auto" asks for a cluster, so an embedded Ray is no answer
         raise DistmazeError(
             "no `ray start` cluster is on record here; run `ray get-auth-token --generate` and `ray start --head`, "
-            f"{_ELSE}"
+            f"{_OR_TRAIN_HERE}"
         )
     return "local", ""
 
 
+def _recorded_address() -> str | None:
+    """The address that `ray start` left in Ray's temporary folder, if any."""
+    temporary = os.environ.get("RAY_TMPDIR")
+    if not temporary and sys.platform == "linux":
+        temporary = os.environ.get("TMPDIR")
+    record = Path(temporary or "/tmp", "ray", "ray_current_cluster")
+    return record.read_text() if record.is_file() else None
+
+
 def _runs_a_node() -> bool:
-    """Ray would look for one for a minute."""
+    """Whether a Ray node may be running on this machine. Ray itself would look for one for a minute."""
     for name in Path("/proc").glob("[0-9]*/comm"):
         with suppress(OSError):
             if name.read_text().strip() == "raylet":
@@ -78,20 +97,22 @@ def _runs_a_node() -> bool:
 def _join(address: str, origin: str) -> None:
     where = f"{address} (from {origin})"
     host, _, port = address.rpartition(":")
-    if not (host and port.isdecimal() and int(port) < 2**16) or "://" in host:
+    is_port = port.isdecimal() and int(port) < 2**16
+    if not host or "://" in host or not is_port:
         raise DistmazeError(f"{where} is not a head's HOST:PORT; give the address that `ray start --head` printed")
     try:
         socket.create_connection((host.strip("[]"), int(port)), timeout=4).close()
     except (OSError, UnicodeError) as error:
         raise DistmazeError(
-            f"no Ray cluster answers at {where}: {error}; run `ray start --head` there, {_ELSE}"
+            f"no Ray cluster answers at {where}: {error}; run `ray start --head` there, {_OR_TRAIN_HERE}"
         ) from error
     try:
         if not _runs_a_node():
             raise ConnectionError("no Ray node runs on this machine")
         ray.init(address, **_QUIET)
     except (ConnectionError, RuntimeError, ray.exceptions.RayError) as error:
-        cause = " ".join(str(error.__cause__ or error).split()).partition(" Last connection error")[0]
+        on_one_line = " ".join(str(error.__cause__ or error).split())
+        cause = on_one_line.partition(" Last connection error")[0]
         if type(error).__name__ == "AuthenticationError":  # Ray cannot tell these two apart
             raise DistmazeError(
                 f"the cluster at {where} and this machine disagree about tokens. If it has tokens off, set "

@@ -9,7 +9,7 @@ import numpy as np
 from distmaze.a3c.exploration import level_of_run
 from distmaze.a3c.reports import Report, Snapshot
 from distmaze.a3c.scoring import PolicyTable, measure
-from distmaze.progress import Ration
+from distmaze.progress import Throttle
 from distmaze.runs import advice, checkpoint, pictures
 from distmaze.runs.policy_file import POLICY, write_policy
 from distmaze.runs.run import COLUMNS, CURVES, SUMMARY, Run, scored
@@ -42,10 +42,10 @@ class Recorder:
         folder.write(CURVES, as_csv([COLUMNS, *kept]))
         self._board = Board(folder, first_step=start.state.steps + bool(start.state.steps))
         self._curves = (run.folder / CURVES).open("a")
-        self._saving = Ration(1.0, _CHECKPOINT_SECONDS, _CHECKPOINT_SECONDS)
-        self._drawing = Ration(0.02, 10.0, 2.0)
+        self._saving = Throttle(1.0, _CHECKPOINT_SECONDS, _CHECKPOINT_SECONDS)
+        self._drawing = Throttle(0.02, 10.0, 2.0)
         work = self._task.model.solver_work if isinstance(self._task, Task) else 0
-        self._cheap_to_score, self._scoring = work <= _ALWAYS_SCORED, Ration(0.03, 0.0, work * 3e-8)
+        self._cheap_to_score, self._scoring = work <= _ALWAYS_SCORED, Throttle(0.03, 0.0, work * 3e-8)
         if not start.state.steps:
             self._add_point(self._last, start.workers)
             codes = run.setup.codes
@@ -61,12 +61,12 @@ class Recorder:
                 self._add_point(snapshot, report.workers)
         if report.seconds - self._last.seconds > _QUIET_SECONDS and self._last.steps < report.state.steps < last_step:
             self._add_point(Snapshot.of(report.state, report.seconds), report.workers)
-        if self._drawing.allows and self._table and self._task.layout:
-            with self._drawing.spending():
+        if self._drawing.is_due and self._table and self._task.layout:
+            with self._drawing.timing():
                 self._draw(report.state.steps, *self._table(report.state.weights))
         self._flush()
-        if self._saving.allows:
-            with self._saving.spending():
+        if self._saving.is_due:
+            with self._saving.timing():
                 self.save(report)
 
     def save(self, report: Report) -> None:
@@ -139,9 +139,9 @@ class Recorder:
 
     def _exact_reward(self, snapshot: Snapshot) -> float:
         assert self._table is not None and isinstance(self._task, Task)
-        if not (self._cheap_to_score or self._scoring.allows):
+        if not (self._cheap_to_score or self._scoring.is_due):
             return math.nan
-        with self._scoring.spending():
+        with self._scoring.timing():
             return solver.follow(self._task.model, self._table(snapshot.weights)[0])[0]
 
     def _draw(self, steps: int, policy: np.ndarray, value: np.ndarray) -> None:

@@ -117,11 +117,11 @@ def _assemble(
             raise DistmazeError(f"{workers} workers would need {needed / 2**30:,.0f} GiB in one process; use fewer")
     else:
         from distmaze.cluster.connect import connect  # Ray takes 0.4 s to import
-        from distmaze.cluster.team import RayTeam, first_workers
+        from distmaze.cluster.team import RayTeam, worker_count
 
         sizing = Sizing.measured(run.setup)
         session = stack.enter_context(connect(address, listener.notice))
-        workers, where = first_workers(session, sizing, settings.run.workers), f"on {session.description}"
+        workers, where = worker_count(session, sizing, settings.run.workers), f"on {session.description}"
         batches = min(2 * sizing.batches(workers), workers)
         if max(workers, session.cpus()) > sizing.most_workers:
             listener.notice(

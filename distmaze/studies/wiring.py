@@ -12,7 +12,7 @@ import numpy as np
 
 from distmaze.errors import DistmazeError
 from distmaze.jit import announcing
-from distmaze.progress import Interrupted, Listener, Ration, deferred_signals
+from distmaze.progress import Interrupted, Listener, Throttle, deferred_signals
 from distmaze.storage.folder import claim
 from distmaze.studies import store
 from distmaze.studies.boards import write_boards
@@ -67,14 +67,14 @@ def run_members(
         } - {1}:
             listener.notice(f"An A3C animal learns from up to {max(copies):,} copies of the task; the first is logged.")
         work, worked = sum(cost[group.key] * len(seeds) for group, seeds in missing), 0.0
-        drawing = Ration(0.05, 5.0, 1.0)
+        drawing = Throttle(0.05, 5.0, 1.0)
         with deferred_signals() as stop_signal, closing(outcomes):
             for members in outcomes:
                 store.append_members(files, members)
                 done, worked = done + len(members), worked + sum(cost[member["key"]] for member in members)
                 listener.progress(worked / work, f"{done:,} of {total:,} members")
-                if members and drawing.allows:
-                    with drawing.spending():
+                if members and drawing.is_due:
+                    with drawing.timing():
                         write_boards(files, load_study(folder))
                 if stop_signal():
                     break
