@@ -46,7 +46,7 @@ def studied(seed: int, tasks: list[str], agents: list[dict], seeds: int) -> dict
     design = {"tasks": entries, "agent": agents, "seeds": seeds}
     figures = {}
     for group in distmaze.run_study(design, address="local").groups:
-        scores, name = group.outcome[1], f"{group.agent} {group.task}"
+        scores, name = group.outcome.values, f"{group.agent} {group.task}"
         figures |= {f"median {name}": np.median(scores), f"least {name}": scores.min()}
         figures[f"steps {name}"] = np.median(
             list(map(steps_to_95, group.curves["steps"], group.curves["score"], strict=True))

@@ -37,7 +37,7 @@ class SlowCues(gym.Env):
 
 def to_95(seed: int, job: str, workers: int, settings: dict) -> dict[str, float]:
     import distmaze
-    from distmaze.storage.tables import read_numbers
+    from distmaze.runs.curve_file import read_curve
 
     task, column, level = write_field(100, 1000) if job == "field" else job, "score", 0.95
     if job in ("computing", "sleeping"):
@@ -52,7 +52,7 @@ def to_95(seed: int, job: str, workers: int, settings: dict) -> dict[str, float]
 
         def progress(self, share, detail):
             if not self.done and Path("run/curves.csv").exists():
-                curve = read_numbers(Path("run/curves.csv"), [column, "seconds"])
+                curve = read_curve(Path("run"))
                 self.done = (curve[column] >= level).any() and curve["seconds"][-1] > 5
                 if self.done:
                     os.kill(os.getpid(), signal.SIGINT)

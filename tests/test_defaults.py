@@ -106,8 +106,8 @@ def test_beside_a_cliff_on_policy_monte_carlo_reaches_its_own_fixed_point():
         values = 0.98 * q.max(axis=1) + 0.02 * q.mean(axis=1)
     safe_path = task.score(task.evaluate(np.eye(4)[q.argmax(axis=1)]))
     on_policy, *others = distmaze.run_baselines(task, SEARCHERS, {"run.points": 1}, seeds=3, serial=True).groups
-    assert safe_path < 0.9 and on_policy.outcome[1] == pytest.approx(safe_path)
-    assert min(group.outcome[1].min() for group in others) > 0.99
+    assert safe_path < 0.9 and on_policy.outcome.values == pytest.approx(safe_path)
+    assert min(group.outcome.values.min() for group in others) > 0.99
 
 
 def test_the_tabular_bonus_against_a_plain_loop():

@@ -233,7 +233,7 @@ def test_policy_files_as_people_save_them(cued_run, cued, edit):
     [
         (lambda lines: lines[:-1], "has no row for 3 C"),
         (lambda lines: [*lines, lines[1]], "line 23: a second row"),
-        (lambda lines: [lines[0], "5,A,1,1,0,0,0,0"], "line 2: the chances sum to 2"),
+        (lambda lines: [lines[0], "5,A,1,1,0,0,0,0"], "line 2: the probabilities sum to 2"),
         (lambda lines: [lines[0], "5,A,x"], "line 2: give chamber"),
         (lambda lines: [lines[0].replace("stay", "sty")], "needs one column 'stay'"),
     ],

@@ -34,7 +34,7 @@ def test_a_group_that_skips_a_phase_is_as_in_a_study_without_it(agent, number, k
     assert trials_of(study, "less").equals(trials_of(without, "less"))
     assert trials_of(study, "more").equals(trials_of(run(agent, phases(), ["more"]), "more"))
     assert list(dict.fromkeys(study.measures.groups["phase"])) == ["early", "middle", "late"]
-    assert [len(study.phase_tasks(group)) for group in study.groups] == [3, 3]
+    assert [len(study.experiment.phase_tasks(group)) for group in study.groups] == [3, 3]
 
 
 def test_only_still_picks_who_gets_a_setting():

@@ -8,8 +8,7 @@ import polars as pl
 
 from distmaze.errors import as_path
 from distmaze.storage.records import DamagedError, check_format
-from distmaze.storage.tables import Table, unescaped
-from distmaze.trials.frames import as_table
+from distmaze.storage.tables import Table, as_table, unescaped
 from distmaze.trials.statistics.comparisons import seeds_in_names
 from distmaze.trials.summary import Measures
 

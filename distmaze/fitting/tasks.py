@@ -11,8 +11,9 @@ import polars as pl
 from distmaze.errors import DistmazeError
 from distmaze.fitting.config import FitFile
 from distmaze.settings import FORMAT, Settings
+from distmaze.studies.manifest import MANIFEST
 from distmaze.studies.phases import Until
-from distmaze.studies.results import MANIFEST, load_study
+from distmaze.studies.results import load_study
 from distmaze.world.loading import finite, task_for, wording_of
 from distmaze.world.task import Task
 
@@ -112,7 +113,7 @@ def _of_study(folder: Path) -> Tasks:
             )
     tasks: Tasks = {}
     for group in study.groups:
-        for phase, task in zip(study.phases, study.phase_tasks(group), strict=True):
+        for phase, task in zip(study.phases, study.experiment.phase_tasks(group), strict=True):
             usual = tasks.setdefault(Use(phase=phase["name"]), task)
             if facts_of(task) != facts_of(usual):
                 tasks[Use(group.label, phase["name"])] = task

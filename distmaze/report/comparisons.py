@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 from matplotlib.ticker import EngFormatter, NullFormatter
 
 from distmaze.report.exhibit import Exhibit, Figure, shortened
-from distmaze.storage.tables import Table, from_rows
-from distmaze.studies.results import GroupResult
+from distmaze.storage.tables import Table, as_table
+from distmaze.studies.group_result import GroupResult
 from distmaze.studies.statistics import interquartile_mean
 from distmaze.world.drawing import PALETTE
 
@@ -56,7 +57,7 @@ def learning_curves(
         "under ten seeds, the band spans them all."
     )
     caption += f" The first {MOST_CURVES} of {total} are drawn." if total > MOST_CURVES else ""
-    return Exhibit(f"Learning curves on {task}", caption, figure, from_rows(rows))
+    return Exhibit(f"Learning curves on {task}", caption, figure, as_table(pl.DataFrame(rows)))
 
 
 def heat_map(cells: np.ndarray, rows: Sequence[str], columns: Sequence[str], measure: str, **style: Any) -> Figure:
@@ -105,4 +106,4 @@ def settings_grid(groups: Sequence[GroupResult]) -> Exhibit:
     title = f"{first.agent} on {first.task}"
     figure.axes[0].set(xlabel=across, ylabel=", ".join(down), title=shortened(title))
     caption = "Interquartile mean over seeds at the end of training. A blank cell has no finished member."
-    return Exhibit(f"Settings of {title}", caption, figure, from_rows(numbers))
+    return Exhibit(f"Settings of {title}", caption, figure, as_table(pl.DataFrame(numbers)))

@@ -9,7 +9,7 @@ from polars import col
 from distmaze.fitting.results import Fit
 from distmaze.report import comparisons, measures
 from distmaze.report.exhibit import Exhibit, Figure, shortened
-from distmaze.trials.frames import as_table
+from distmaze.storage.tables import as_table
 from distmaze.world.drawing import PALETTE
 
 _MOST_GROUPS, _MOST_ANIMALS, _MOST_LABELS = 8, 40, 16

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
+import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import ListedColormap
@@ -12,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 
 from distmaze.report.behaviour import Behaviour
 from distmaze.report.exhibit import Exhibit, Figure, shortened
-from distmaze.storage.tables import from_rows
+from distmaze.storage.tables import as_table
 from distmaze.world import drawing
 from distmaze.world.maze import DIRECTIONS, Maze
 from distmaze.world.task import Task
@@ -162,7 +163,7 @@ def pokes(label: str, behaviour: Behaviour) -> Exhibit | None:
     axes.set(xlabel="Port", ylabel="Pokes per episode", xlim=(-0.75, len(ports) - 0.25))
     figure.legend(bars, values, title="Hidden state", loc="outside right upper")
     caption = f"{behaviour.basis} Solid: pokes that could pay. Hatched: pokes at a dry port."
-    return Exhibit(f"Pokes by port and hidden state: {label}", caption, figure, from_rows(rows))
+    return Exhibit(f"Pokes by port and hidden state: {label}", caption, figure, as_table(pl.DataFrame(rows)))
 
 
 def learned_maps(label: str, task: Task, maps: Mapping[str, np.ndarray]) -> Iterator[Exhibit]:

@@ -12,7 +12,7 @@ from polars import col
 
 from distmaze.report.comparisons import LINE_COLOURS
 from distmaze.report.exhibit import Exhibit, Figure, shortened
-from distmaze.trials.frames import as_table
+from distmaze.storage.tables import as_table
 from distmaze.trials.measures import names
 from distmaze.trials.pooling import with_rare_levels_pooled
 from distmaze.trials.statistics import survival

@@ -9,7 +9,7 @@ from polars import col
 from distmaze.report import mazes
 from distmaze.report.exhibit import Exhibit, Figure, shortened
 from distmaze.report.measure_plots import Plotter
-from distmaze.trials.frames import as_table
+from distmaze.storage.tables import as_table
 from distmaze.trials.measures import names
 from distmaze.trials.measures.names import AROUND, BY_SESSION, CORRECT, ERRORS, REWARDED, SHARES, STAYING, TO_CRITERION
 from distmaze.trials.summary import Measures

@@ -9,6 +9,7 @@ from typing import Any
 
 import jinja2
 import numpy as np
+import polars as pl
 from PIL import Image
 
 from distmaze.errors import DistmazeError, as_path
@@ -20,7 +21,8 @@ from distmaze.runs.run import Run, load_run
 from distmaze.settings import CONFIG
 from distmaze.storage.folder import Folder, claim
 from distmaze.storage.tables import write_table
-from distmaze.studies.results import MANIFEST, Study, load_study
+from distmaze.studies.manifest import MANIFEST
+from distmaze.studies.results import Study, load_study
 from distmaze.world import drawing
 
 _MOST_FRAMES = 2000
@@ -95,7 +97,9 @@ class _Files:
 
     def table(self, title: str, numbers: dict[str, np.ndarray]) -> str:
         stem = f"{next(self._numbers):02}-{re.sub(r'[^a-z0-9]+', '-', title.lower())[:80].strip('-')}"
-        write_table(self._folder, f"{stem}.csv", numbers)
+        write_table(
+            self._folder, f"{stem}.csv", pl.DataFrame({name: column.tolist() for name, column in numbers.items()})
+        )
         return stem
 
     def exhibit(self, exhibit: Exhibit) -> dict[str, str]:

@@ -22,7 +22,9 @@ from distmaze.settings import CONFIG
 from distmaze.storage.records import reading_arrays, versions
 from distmaze.storage.tables import Table
 from distmaze.studies.design import STUDY
-from distmaze.studies.results import EXAMPLES, GroupResult, Study
+from distmaze.studies.group_result import GroupResult
+from distmaze.studies.manifest import EXAMPLES
+from distmaze.studies.results import Study
 from distmaze.studies.wording import differences_in_words, legend, measures_in_words, ranking_in_words, verdicts
 from distmaze.world.exact.references import References
 from distmaze.world.loading import is_gym_file, task_for
@@ -137,7 +139,7 @@ def of_study(study: Study, everything: bool) -> list[Section]:
 
 
 def _of_experiment(study: Study, notes: list[str], everything: bool) -> list[Section]:
-    tasks, probes = study.phase_tasks(next(group for group in study.groups if group.members)), {}
+    tasks, probes = study.experiment.phase_tasks(next(group for group in study.groups if group.members)), {}
     for number, (phase, task) in enumerate(zip(study.phases, tasks, strict=True)):
         if not phase["learn"] and task.layout and len(task.layout.maze.chambers) > 1 and not task.layout.maze.is_graph:
             alike = (one for one in tasks[number::-1] if one.text == task.text and (one.model.reward > 0).any())
@@ -157,7 +159,7 @@ def _of_experiment(study: Study, notes: list[str], everything: bool) -> list[Sec
         if (path := study.folder / EXAMPLES / f"{group.key}-{study.seeds[0]}.npz").exists():
             with reading_arrays(path) as maps:
                 exhibits += mazes.learned_maps(
-                    f"{group.label}, seed {study.seeds[0]}", study.phase_tasks(group)[-1], maps
+                    f"{group.label}, seed {study.seeds[0]}", study.experiment.phase_tasks(group)[-1], maps
                 )
     tables = [
         Section(f"Measures: {phase}", table=rows, folded=True)
@@ -174,7 +176,8 @@ def _comparisons(study: Study, task: str, ranked: list[GroupResult], everything:
         groups = list(kind)
         drawn = groups[: comparisons.MOST_CURVES]
         series = [
-            Series(one.label, one.band("rms_error" if predicts else "reward"), styles.get(one.label)) for one in drawn
+            Series(one.label, np.array(one.band("rms_error" if predicts else "reward")), styles.get(one.label))
+            for one in drawn
         ]
         alike = len({f"{one.references.optimum:.9g} {one.references.chance:.9g}" for one in groups}) == 1
         references = _lines([one.references for one in groups]) if alike and not predicts else {}
@@ -273,7 +276,7 @@ def side_by_side(works: list[Run | Study]) -> list[Section]:
             entries = [
                 (
                     one.task,
-                    Series(f"{one.label}, {_short_path(work.folder)}", one.band("reward")),
+                    Series(f"{one.label}, {_short_path(work.folder)}", np.array(one.band("reward"))),
                     one.references,
                 )
                 for one in groups

@@ -5,18 +5,19 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from distmaze.a3c.exploration import level_of_run
 from distmaze.a3c.reports import Report, Snapshot
 from distmaze.a3c.scoring import PolicyTable, measure
 from distmaze.progress import Throttle
 from distmaze.runs import advice, checkpoint, pictures
+from distmaze.runs.curve_file import CurveWriter
 from distmaze.runs.policy_file import POLICY, write_policy
-from distmaze.runs.run import COLUMNS, CURVES, SUMMARY, Run, scored
+from distmaze.runs.run import SUMMARY, Run, scored
 from distmaze.storage.board import Board
 from distmaze.storage.folder import Folder
 from distmaze.storage.records import DamagedError, as_json, versions
-from distmaze.storage.tables import as_csv
 from distmaze.world.exact import solver
 from distmaze.world.exact.performance import LAST_PART
 from distmaze.world.task import Task
@@ -34,14 +35,13 @@ class Recorder:
         self._first = self._last = Snapshot.of(start.state, start.seconds)
         self.latest_reward, self._copies = math.nan, run.settings.learning.environments
 
-        kept = []
+        earlier_points = None
         with suppress(DamagedError):  # the curve can be lost, and the run go on
-            rows = np.column_stack(list(run.curve.values())).tolist() if start.state.steps else []
-            kept = [[int(steps), *rest, int(workers)] for steps, *rest, workers in rows if steps <= start.state.steps]
+            if start.state.steps:
+                earlier_points = pl.DataFrame(run.curve).filter(pl.col("steps") <= start.state.steps)
         folder.remove(SUMMARY, POLICY)
-        folder.write(CURVES, as_csv([COLUMNS, *kept]))
+        self._curves = CurveWriter(folder, earlier_points)
         self._board = Board(folder, first_step=start.state.steps + bool(start.state.steps))
-        self._curves = (run.folder / CURVES).open("a")
         self._saving = Throttle(1.0, _CHECKPOINT_SECONDS, _CHECKPOINT_SECONDS)
         self._drawing = Throttle(0.02, 10.0, 2.0)
         work = self._task.model.solver_work if isinstance(self._task, Task) else 0
@@ -133,7 +133,7 @@ class Recorder:
         if not math.isnan(best_known):
             self.latest_reward = best_known
         self._last = snapshot
-        self._curves.write(as_csv([[row[key] for key in COLUMNS]]))
+        self._curves.add(row)
         level = level_of_run(self._run.settings, snapshot.ledger)
         self._board.add_row(row | {"exploration": level})
 

@@ -17,18 +17,16 @@ from distmaze.a3c.setup import Setup
 from distmaze.documents import read_text
 from distmaze.errors import DistmazeError, as_path
 from distmaze.runs import checkpoint
+from distmaze.runs.curve_file import read_curve
 from distmaze.settings import CONFIG, Settings, stored_settings
 from distmaze.storage.folder import Folder
 from distmaze.storage.records import DamagedError
-from distmaze.storage.tables import Table, read_numbers
+from distmaze.storage.tables import Table, as_table
 from distmaze.world.exact.references import References
 from distmaze.world.loading import AnyTask, stored_references, task_for
 
-TASK, SUMMARY, CURVES = "task.toml", "summary.json", "curves.csv"
-COLUMNS = (
-    "steps", "seconds", "score", "exact_reward", "sampled_reward", "policy_loss", "value_loss", "entropy",
-    "gradient_norm", "staleness", "steps_per_second", "workers",
-)  # fmt: skip
+TASK = "task.toml"
+SUMMARY = "summary.json"
 
 
 @dataclass(frozen=True, repr=False)
@@ -80,7 +78,7 @@ class Run:
 
     @property
     def curve(self) -> Table:
-        curve = read_numbers(self.folder / CURVES, COLUMNS)
+        curve = as_table(read_curve(self.folder))
         return curve | {"score": self.references.score(best_known_reward(curve))}  # format 1 scored otherwise
 
     @property

@@ -20,9 +20,10 @@ from distmaze.errors import DistmazeError, as_path
 from distmaze.jit import announcing, one_thread
 from distmaze.progress import Interrupted, Listener, deferred_signals
 from distmaze.runs import advice, checkpoint
+from distmaze.runs.curve_file import CURVES
 from distmaze.runs.policy_file import POLICY
 from distmaze.runs.recorder import Recorder
-from distmaze.runs.run import CURVES, SUMMARY, TASK, Run, load_run, write_config
+from distmaze.runs.run import SUMMARY, TASK, Run, load_run, write_config
 from distmaze.settings import CONFIG, Settings, flatten, in_words
 from distmaze.storage.folder import Folder, claim
 from distmaze.storage.records import write_arrays

@@ -9,7 +9,8 @@ import numpy as np
 from distmaze.storage.board import TAGS, Board
 from distmaze.storage.folder import Folder
 from distmaze.studies import statistics
-from distmaze.studies.results import GroupResult, Study
+from distmaze.studies.group_result import GroupResult
+from distmaze.studies.results import Study
 
 BOARDS = "tensorboard"
 _MOST_BOARDS = 200
@@ -42,10 +43,10 @@ def _run_names(groups: Sequence[GroupResult]) -> Iterator[str]:
 def _write_group(board: Board, name: str, group: GroupResult, study: Study) -> None:
     board.add_hyperparameters(name, group.names)
     steps = group.curves["steps"].mean(axis=0)
-    means = {column: group.band(column)[1] for column in group.curves if column in TAGS}
+    means = {column: group.band(column).value for column in group.curves if column in TAGS}
     for point in range(len(steps)):
         board.add_row({"steps": steps[point]} | {column: mean[point] for column, mean in means.items()})
     if group.has_score:  # what the HParams view compares the groups by
-        final_score = statistics.interquartile_mean(group.outcome[1]).value
+        final_score = statistics.interquartile_mean(group.outcome.values).value
         steps_to_criterion = float(np.median(group.steps_to(study.criterion)))
         board.add_row({"steps": steps[-1], "final_score": final_score, "steps_to_criterion": steps_to_criterion})

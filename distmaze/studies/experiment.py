@@ -1,6 +1,6 @@
-"""The record of an experiment's steps, and the table of trials that is made from it."""
+"""The phases of a stored experiment: their tasks, and the table of trials that is made from the animals' steps."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -8,89 +8,189 @@ import numpy as np
 import polars as pl
 
 from distmaze.errors import DistmazeError
+from distmaze.settings import Settings
 from distmaze.storage.records import DamagedError
-from distmaze.storage.tables import Table, write_frame
+from distmaze.storage.tables import write_frame
+from distmaze.studies.group_result import GroupResult
+from distmaze.studies.manifest import STEPS
+from distmaze.studies.member import Member
 from distmaze.studies.phases import Until
-from distmaze.studies.results import STEPS, Study
-from distmaze.trials.frames import as_table
 from distmaze.trials.measures.names import are_numbers
 from distmaze.trials.measures.per_animal import UNDERSTOOD, of_each_animal
 from distmaze.trials.statistics.comparisons import seeds_in_names
 from distmaze.trials.summary import Measures
 from distmaze.trials.tabulating import Tabulator
+from distmaze.world.loading import finite, task_for
+from distmaze.world.task import Task
 from distmaze.world.trials import Log, TrialReader
 
 _STEPS_AT_ONCE = 500_000
 
 
-def _read_logs(path: Path, members: Sequence[dict[str, Any]]) -> list[list[Log]]:
+class Experiment:
+    """The phases of a stored study, and what its animals did in them. A plain study has no phases and no trials."""
+
+    def __init__(
+        self, folder: Path, phases: list[dict[str, Any]], groups: list[GroupResult], task_texts: Mapping[str, str]
+    ) -> None:
+        """`task_texts` has the text of each task file, as it was when it was checked for edits."""
+        self.phases = phases
+        self._folder = folder
+        self._groups = groups
+        self._task_texts = task_texts
+        self._tasks: dict[str, Task] = {}  # groups and phases with the same task share one object
+        self._measures: Measures | None = None
+
+    def phase_tasks(self, group: GroupResult) -> list[Task]:
+        """The group's task in each phase, skipped or not, with the actions in the order that its animals know."""
+        if not self.phases:
+            return []
+        first_taken = next(number for number, phase in enumerate(self.phases) if phase["name"] not in group.skipped)
+        actions = self._task(group, first_taken).actions
+        return [self._task(group, number, actions) for number in range(len(self.phases))]
+
+    def trials(self) -> pl.DataFrame:
+        """A row for each trial of each animal that has finished."""
+        parts = list(self._parts_of_trials())
+        return pl.concat(parts) if parts else pl.DataFrame()
+
+    def measures(self) -> Measures:
+        """The behavioural measures of the trials. They are computed once."""
+        if self._measures is None:
+            self._measures = self._measure(None)
+        return self._measures
+
+    def write_trials(self, file: IO[bytes]) -> None:
+        """Write the table of trials as CSV. The measures are computed on the way, so that it is made only once."""
+        self._measures = self._measure(file)
+
+    def _task(self, group: GroupResult, phase: int, actions: tuple[str, ...] | None = None) -> Task:
+        file = self.phases[phase].get("task", group.task_file)
+        changes = group.phases[phase] | {"source": str(self._folder / file)}
+        key = repr((changes, actions))
+        if key in self._tasks:
+            return self._tasks[key]
+        if actions:
+            task = self._task(group, phase).with_actions(actions)
+        else:
+            settings = Settings().changed({"task": changes, "run.format": group.settings["run.format"]})
+            task = finite(task_for(settings, text=self._task_texts.get(file), may_import=False))
+        self._tasks[key] = task
+        return task
+
+    def _distinct_tasks(self, groups: Sequence[GroupResult]) -> list[Task]:
+        by_identity = {id(task): task for group in groups for task in self.phase_tasks(group)}
+        return list(by_identity.values())
+
+    def _parts_of_trials(self) -> Iterator[pl.DataFrame]:
+        """The table of trials, a few whole animals at a time to bound the memory. All parts have the same columns."""
+        if not self.phases:
+            return
+        groups = [group for group in self._groups if group.members]
+        tabulators = {id(task): Tabulator(task) for task in self._distinct_tasks(groups)}
+        empty_tables = [_empty_table(tabulator) for tabulator in tabulators.values()]
+        task_columns = [name for table in empty_tables for name in table.columns if name != "path"]
+        columns = list(dict.fromkeys(["animal", "group", "seed", "phase", "learning", *task_columns, "path"]))
+
+        has_several_tasks = len({group.task for group in self._groups}) > 1
+        for group in groups:
+            label = f"{group.label} on {group.task}" if has_several_tasks else group.label
+            for members in _batches(group.members):
+                tables = self._table_of_each_phase(group, label, members, tabulators)
+                table = pl.concat([*tables, *empty_tables], how="diagonal")
+                yield table.sort("seed", maintain_order=True).select(columns)
+
+    def _table_of_each_phase(
+        self, group: GroupResult, label: str, members: Sequence[Member], tabulators: Mapping[int, Tabulator]
+    ) -> Iterator[pl.DataFrame]:
+        """The trials of some of a group's animals, in each phase that they went through."""
+        phases_and_tasks = zip(self.phases, self.phase_tasks(group), strict=True)
+        taken = [(phase, task) for phase, task in phases_and_tasks if phase["name"] not in group.skipped]
+        logs = _read_logs(self._folder / STEPS, members)
+        seeds = [member["seed"] for member in members]
+        earlier_sessions = np.zeros(len(members), int)
+        for number, (phase, task) in enumerate(taken):
+            logs_of_phase = [logs_of_animal[number] for logs_of_animal in logs]
+            names = {
+                "animal": [f"{label}-{seed}" for seed in seeds],
+                "group": [label] * len(seeds),
+                "seed": seeds,
+                "phase": [phase["name"]] * len(seeds),
+                "learning": [int(phase["learn"])] * len(seeds),
+            }
+            yield tabulators[id(task)](logs_of_phase, names, earlier_sessions)
+            earlier_sessions = earlier_sessions + [len(log.sessions) for log in logs_of_phase]
+
+    def _measure(self, file: IO[bytes] | None) -> Measures:
+        criteria = {phase["name"]: Until(**phase["until"]).criterion for phase in self.phases if "until" in phase}
+        readers = [TrialReader(task) for task in self._distinct_tasks(self._groups)]
+        options = list(dict.fromkeys(name for reader in readers for name in reader.options))
+        levels = _levels_of_notes(readers)
+        numeric = [name for name, texts in levels.items() if are_numbers(texts)]
+
+        parts: list[pl.DataFrame] = []
+        for trials in self._parts_of_trials():
+            if file:
+                write_frame(file, trials, header=not parts, own_text=("animal", "group", "phase"))
+            parts.append(of_each_animal(trials, criteria, list(levels), numeric, options))
+        if not parts:
+            raise DistmazeError(f"{self._folder}: has no trials; it needs a [[phase]], and an animal that has finished")
+
+        values = pl.concat(parts)
+        if any(group.skipped for group in self._groups):  # tables and figures take the phases in their order here
+            order = {phase["name"]: number for number, phase in enumerate(self.phases)}
+            values = values.sort(pl.col("phase").replace_strict(order), maintain_order=True)
+        return Measures(values, seeds_in_names(values))
+
+
+def _batches(members: Sequence[Member]) -> Iterator[list[Member]]:
+    """Runs of members that have about `_STEPS_AT_ONCE` steps between them."""
+    batch: list[Member] = []
+    steps = 0
+    for member in members:
+        batch.append(member)
+        steps += sum(member["phase_steps"])
+        if steps >= _STEPS_AT_ONCE:
+            yield batch
+            batch = []
+            steps = 0
+    if batch:
+        yield batch
+
+
+def _read_logs(path: Path, members: Sequence[Member]) -> list[list[Log]]:
+    """For each member, its steps in each phase that it went through."""
+    logs = []
     try:
         with path.open("rb") as file:
-            return [
-                [Log(*(np.load(file, allow_pickle=False) for _ in Log._fields)) for _ in member["phase_steps"]]
-                for member in members
-                if file.seek(member["offset"]) >= 0
-            ]
+            for member in members:
+                file.seek(member["offset"])
+                logs.append([_read_log(file) for _ in member["phase_steps"]])
     except (OSError, ValueError, EOFError) as error:
         raise DamagedError(f"{path}: missing or damaged; restore it from a copy, or run the study again") from error
+    return logs
 
 
-def trial_frames(study: Study) -> Iterator[pl.DataFrame]:
-    """The table of trials, some whole animals at a time. All parts have the same columns."""
-    several = len({group.task for group in study.groups}) > 1
-    groups = [group for group in study.groups if group.members and study.phases]
-    tasks = {id(task): task for group in groups for task in study.phase_tasks(group)}
-    tabulators = {key: Tabulator(task) for key, task in tasks.items()}
-    one_step = [Log(np.zeros(1, int), np.ones(1, int), np.zeros((1, 3), np.float32))]
-    samples = [one(one_step, {}, np.zeros(1, int)).clear() for one in tabulators.values()]
-    for group in groups:
-        label = f"{group.label} on {group.task}" if several else group.label
-        batch = np.cumsum([sum(member["phase_steps"]) for member in group.members]) // _STEPS_AT_ONCE
-        for chosen in np.split(np.arange(len(batch)), np.flatnonzero(np.diff(batch)) + 1):
-            members = [group.members[number] for number in chosen]
-            logs, seeds = _read_logs(study.folder / STEPS, members), [member["seed"] for member in members]
-            names = {"animal": [f"{label}-{seed}" for seed in seeds], "group": [label] * len(seeds), "seed": seeds}
-            parts, before = [], np.zeros(len(seeds), int)
-            for number, (phase, task) in enumerate(study.phases_taken(group)):
-                of_phase = {"phase": [phase["name"]] * len(seeds), "learning": [int(phase["learn"])] * len(seeds)}
-                parts.append(tabulators[id(task)]([one[number] for one in logs], names | of_phase, before))
-                before += [len(one[number].sessions) for one in logs]
-            columns = dict.fromkeys([*names, *of_phase, *(name for one in samples for name in one.columns)])
-            frame = pl.concat([*parts, *samples], how="diagonal").sort("seed", maintain_order=True)
-            yield frame.select(*(name for name in columns if name != "path"), "path")
+def _read_log(file: IO[bytes]) -> Log:
+    arrays = [np.load(file, allow_pickle=False) for _ in Log._fields]
+    return Log(*arrays)
 
 
-def measures_of(study: Study, file: IO[bytes] | None = None) -> Measures:
-    """Also writes the table to `file`, if there is one, so that it is made once."""
-    criteria = {one["name"]: Until(**one["until"]).criterion for one in study.phases if "until" in one}
-    tasks = {id(task): task for group in study.groups for task in study.phase_tasks(group)}
-    readers = [TrialReader(task) for task in tasks.values()]
-    options = list(dict.fromkeys(name for reader in readers for name in reader.options))
-    levels = _levels_of_notes(readers)
-    numeric = [name for name, texts in levels.items() if are_numbers(texts)]
-    values: list[pl.DataFrame] = []
-    for frame in trial_frames(study):
-        if file:
-            write_frame(file, frame, header=not values, own_text=("animal", "group", "phase"))
-        values.append(of_each_animal(frame, criteria, list(levels), numeric, options))
-    if not values:
-        raise DistmazeError(f"{study.folder}: has no trials; it needs a [[phase]], and an animal that has finished")
-    frame = pl.concat(values)
-    if any(group.skipped for group in study.groups):  # tables and figures take the phases in their order here
-        order = {phase["name"]: number for number, phase in enumerate(study.phases)}
-        frame = frame.sort(pl.col("phase").replace_strict(order), maintain_order=True)
-    return Measures(frame, seeds_in_names(frame))
+def _empty_table(tabulator: Tabulator) -> pl.DataFrame:
+    """The columns that a task's trials have, with no rows."""
+    one_step = Log(np.zeros(1, int), np.ones(1, int), np.zeros((1, 3), np.float32))
+    return tabulator([one_step], {}, np.zeros(1, int)).clear()
 
 
 def _levels_of_notes(readers: Sequence[TrialReader]) -> dict[str, list[str]]:
-    """The values that each tallied note can have in any of the tasks, where another may have it as a variable."""
+    """The values that each tallied note can have. One task's note may be a variable in another."""
+    tallied = {name for reader in readers for name in reader.notes} - UNDERSTOOD
     levels: dict[str, list[str]] = {}
-    for name in sorted({name for reader in readers for name in reader.notes} - UNDERSTOOD):
+    for name in sorted(tallied):
         levels[name] = []
         for reader in readers:
-            levels[name] += reader.notes[name].names if name in reader.notes else set(reader.variables.get(name, ()))
+            if name in reader.notes:
+                levels[name] += reader.notes[name].names
+            else:
+                levels[name] += set(reader.variables.get(name, ()))
     return levels
-
-
-def trials_of(study: Study) -> Table:
-    return as_table(pl.concat(frames)) if (frames := list(trial_frames(study))) else {}

@@ -9,27 +9,29 @@ import numpy as np
 import tomli_w
 
 from distmaze.errors import DistmazeError
-from distmaze.runs.run import CURVES, TASK
+from distmaze.runs.curve_file import CURVES
+from distmaze.runs.run import TASK
 from distmaze.settings import FORMAT, flatten
 from distmaze.storage.folder import Folder
 from distmaze.storage.records import DamagedError, append_entries, as_json, versions, write_arrays
-from distmaze.storage.tables import write_frame, write_table
+from distmaze.storage.tables import write_table
+from distmaze.studies import tables
 from distmaze.studies.boards import BOARDS, write_boards
 from distmaze.studies.design import STUDY, Derived, Design
 from distmaze.studies.groups import NAMED_POLICIES, Group, policy_file
 from distmaze.studies.keys import task_digest
-from distmaze.studies.member import Member
-from distmaze.studies.results import (
+from distmaze.studies.manifest import (
     EXAMPLES,
     JOURNAL,
     MANIFEST,
     STEPS,
-    Study,
     checked_tasks,
     finished_keys,
     read_journal,
     read_manifest,
 )
+from distmaze.studies.member import Member
+from distmaze.studies.results import Study
 from distmaze.studies.stored_rules import store_rules
 from distmaze.studies.stored_tasks import task_files
 from distmaze.world.exact.references import References
@@ -141,23 +143,23 @@ def append_members(folder: Folder, members: list[Member]) -> None:
 
 
 def write_results(folder: Folder, study: Study) -> None:
-    tables = {
-        "results.csv": study.results,
-        "ranking.csv": {} if study.phases else study.ranking,
-        CURVES: study.curves,
-        _FAILURES: study.failures,
+    """Write the study's tables and its TensorBoard runs. A table with no rows has no file."""
+    frames = {
+        "results.csv": tables.results(study.groups, study.criterion),
+        "ranking.csv": tables.ranking({} if study.phases else study.ranked, study.criterion),
+        CURVES: tables.curves(study.groups),
+        _FAILURES: tables.failures(study.groups),
     }
-    for name, table in tables.items():
-        write_table(folder, name, table) if table else folder.remove(name)
+    for name, frame in frames.items():
+        if frame.is_empty():
+            folder.remove(name)
+        else:
+            write_table(folder, name, frame)
     write_boards(folder, study)
-    if study.phases and any(group.members for group in study.groups):
+    if study.phases and study.finished_members:
         with folder.replacing("trials.csv") as file:
-            measures = study.measure(file)
-        for name, frame in {
-            "animals": measures.each,
-            "measures": measures.means,
-            "comparisons": measures.differences,
-            "phase_comparisons": measures.phase_differences,
-        }.items():
-            with folder.replacing(f"{name}.csv") as file:
-                write_frame(file, frame)
+            study.experiment.write_trials(file)
+        write_table(folder, "animals.csv", study.measures.each)
+        write_table(folder, "measures.csv", study.measures.means)
+        write_table(folder, "comparisons.csv", study.measures.differences)
+        write_table(folder, "phase_comparisons.csv", study.measures.phase_differences)

@@ -18,8 +18,9 @@ from distmaze.studies import store
 from distmaze.studies.boards import write_boards
 from distmaze.studies.design import STUDY, Design
 from distmaze.studies.groups import Group, make_groups
+from distmaze.studies.manifest import read_journal
 from distmaze.studies.member import Member, run_batch
-from distmaze.studies.results import Study, load_study, read_journal
+from distmaze.studies.results import Study, load_study
 
 if TYPE_CHECKING:
     from distmaze.cluster.session import Session

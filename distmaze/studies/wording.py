@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from distmaze.studies.results import GroupResult, Study
+from distmaze.studies.group_result import GroupResult
+from distmaze.studies.results import Study
 from distmaze.studies.statistics import FEW_SEEDS, interquartile_mean, is_ahead
 from distmaze.trials.measures import names
 
@@ -181,7 +182,7 @@ def verdicts(study: Study) -> list[str]:
         tabular = next((one for one in groups if one.method and not one.predicts), None)
         if not tabular:
             continue
-        rivals = [one for one in groups if one.variant == tabular.variant and not one.predicts]
+        rivals = [one for one in groups if one.task_settings == tabular.task_settings and not one.predicts]
         if a3c := next((one for one in rivals if not one.method), None):
             sentence = f"On {task}, {_winner(tabular, a3c, rivals)}."
             first = min(rivals, key=lambda one: np.median(one.steps_to(study.criterion)))

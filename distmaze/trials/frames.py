@@ -1,4 +1,4 @@
-"""Between polars frames and the tables that users give and get."""
+"""A table that a user gives, as a polars frame."""
 
 from typing import Any
 
@@ -6,14 +6,8 @@ import numpy as np
 import polars as pl
 
 from distmaze.errors import DistmazeError
-from distmaze.storage.tables import Table
 
 _MISSING = ("nan", "None", "<NA>", "NaT")  # as numpy and pandas print a cell that is empty
-
-
-def as_table(frame: pl.DataFrame) -> Table:
-    """A dict of columns, as the Python API gives tables."""
-    return {column.name: column.to_numpy() for column in frame}
 
 
 def as_frame(table: Any) -> pl.DataFrame:

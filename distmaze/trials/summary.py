@@ -6,8 +6,7 @@ from functools import cached_property
 import polars as pl
 from polars import col
 
-from distmaze.storage.tables import Table
-from distmaze.trials.frames import as_table
+from distmaze.storage.tables import Table, as_table
 from distmaze.trials.measures import names
 from distmaze.trials.measures.names import KEYS
 from distmaze.trials.statistics import comparisons

@@ -10,7 +10,8 @@ import polars as pl
 from polars import col
 
 from distmaze.errors import DistmazeError
-from distmaze.storage.tables import column_key, unescaped
+from distmaze.storage.tables import unescaped
+from distmaze.storage.text_tables import column_key
 from distmaze.trials.measures.names import KEYS
 from distmaze.trials.measures.scoring import (
     NUMBERS,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from distmaze.errors import DistmazeError, suggest
-from distmaze.storage.tables import column_key
+from distmaze.storage.text_tables import column_key
 from distmaze.trials.reading.config import LogFormat
 from distmaze.trials.reading.files.sheets import Sheet, bare_key
 from distmaze.trials.reading.places import quoted

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import polars as pl
 from polars import col
 
-from distmaze.storage.tables import column_key
+from distmaze.storage.text_tables import column_key
 from distmaze.trials.reading.cells import text_of
 from distmaze.trials.reading.config import LogFormat, code_key
 from distmaze.trials.reading.places import left_out, refuse

@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from distmaze.errors import DistmazeError, some_of, suggest
-from distmaze.storage.tables import TITLE_ROWS, Rows, column_key, split_rows
+from distmaze.storage.text_tables import TITLE_ROWS, Rows, column_key, split_rows
 from distmaze.trials.frames import as_frame
 from distmaze.trials.reading.config import LogFormat
 from distmaze.trials.reading.files import workbook

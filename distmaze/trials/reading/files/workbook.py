@@ -9,7 +9,7 @@ from zipfile import ZipFile
 import fastexcel
 
 from distmaze.errors import DistmazeError
-from distmaze.storage.tables import Rows
+from distmaze.storage.text_tables import Rows
 
 SUFFIXES = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 SHOWING_ERRORS = (".xlsx", ".xlsm")  # in the others, a cell that holds an error reads as empty
