@@ -23,6 +23,7 @@ _HOMES = {
     "report.page": ["make_report", "plot"],
     "runs.api": ["train"],
     "runs.run": ["Run", "load_run"],
+    "runs.saved_agents": ["load_agent"],
     "studies.api": ["run_baselines", "run_study"],
     "studies.results": ["Study", "load_study"],
     "world.arrays": ["task_from_arrays"],
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
     from distmaze.report.page import make_report, plot
     from distmaze.runs.api import train
     from distmaze.runs.run import Run, load_run
+    from distmaze.runs.saved_agents import load_agent
     from distmaze.studies.api import run_baselines, run_study
     from distmaze.studies.results import Study, load_study
     from distmaze.trials.api import measure
@@ -50,8 +52,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Agent", "DistmazeError", "Fit", "Interrupted", "Learner", "Listener", "MazeEnv", "Parameter", "Rule", "Run",
-    "Study", "Task", "exact_values", "fit", "load_fit", "load_run", "load_study", "load_task", "make_report",
-    "measure", "plot", "run_baselines", "run_study", "softmax", "task_from_arrays", "train",
+    "Study", "Task", "exact_values", "fit", "load_agent", "load_fit", "load_run", "load_study", "load_task",
+    "make_report", "measure", "plot", "run_baselines", "run_study", "softmax", "task_from_arrays", "train",
 ]  # fmt: skip
 
 

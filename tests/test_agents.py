@@ -53,7 +53,7 @@ def test_the_table_of_steps_is_one_for_all_agents(cued_run):
     network = distmaze.train(task, serial=True, steps=1).agent.roll_out(20, activity=False)
     learner = Learner(task, "sarsa")
     for steps in map(pd.DataFrame, (network, learner.simulate(300), learner.roll_out(5))):
-        assert set(steps) - {"chance", "updates"} == set(network)
+        assert set(steps) - {"updates"} == set(network)
         goes_on = steps.episode.diff(-1) == 0
         assert (steps.next_chamber == steps.chamber.shift(-1))[goes_on].all()
         assert ((steps.next_chamber == "G") == steps.ended).all()

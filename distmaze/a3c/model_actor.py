@@ -56,7 +56,8 @@ def _observe(model: Model, copies: Copies, noise: Noise | None, input_row: np.nd
 
 
 @inlined
-def _encode(codes: Codes, shown: np.ndarray, inputs: np.ndarray) -> None:
+def encode(codes: Codes, shown: np.ndarray, inputs: np.ndarray) -> None:
+    """Write the input rates of the observations `shown` into the rows of `inputs`."""
     cells = np.uint64(codes.place.shape[1])
     for row in range(len(inputs)):
         place, context = codes.place_row[shown[row]], codes.context_row[shown[row]]
@@ -121,7 +122,7 @@ def _act(
         rows = _observe(model, copies, noise, rollout.input_row[slot], rows)
         if rows > start:
             inputs = block(dense.activity, dense.plan, 0, start, rows)
-            _encode(codes, copies.shown[start:rows], inputs)
+            encode(codes, copies.shown[start:rows], inputs)
             if noise is not None:
                 add_noise(inputs.reshape(inputs.size), noise, copies.stream)
         think(dense, memory, outputs, weights, rollout.input_row, slot, start, rows)

@@ -71,7 +71,7 @@ def live(group: Group, seed: int, losses: Losses) -> Iterator[Log]:
         earlier = team.server.state
         for row, (name, offered) in enumerate(zip(names, setup.offered, strict=True)):
             tried[name] = np.where(offered, earlier.tries[row], tried.get(name, 0))
-        agent = replace(agent, weights=agent.weights + (earlier.weights - start.weights))
+        agent = NetworkAgent(setup=agent.setup, weights=agent.weights + (earlier.weights - start.weights))
 
 
 def _carry_over(old: ServerState, new: ServerState) -> None:
