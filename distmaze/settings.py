@@ -1,8 +1,7 @@
 """Every setting, its range and its fixed default; docs/settings.md explains them.
 
-Settings remember which of them were given. Many of the others are then derived from the task, by the rules of
-`run.format`; format 1 keeps the fixed defaults. So a fixed default never changes, and that of a new
-setting is the one that leaves results as they were.
+Settings remember which of them were given. Many of the others are then derived from the task. Stored work leaves out
+what is at its fixed default, so a fixed default never changes, and that of a new setting leaves results as they were.
 """
 
 import math
@@ -21,6 +20,20 @@ VERSION = "0.3.0"
 FORMAT = 3  # of configs and of everything in a run's folder
 CONFIG = "config.toml"
 MOST_TRIES = 10**7  # the server counts them in float32
+
+_A3C_ONLY = (
+    "input.",
+    "network.",
+    "learning.",
+    "exploration.",
+    "optimiser.",
+    "run.workers",
+    "run.episodes",
+    "legacy.exploring_share",
+    "legacy.shaped_critic",
+    "legacy.finish_rollout",
+)
+_TABULAR_ONLY = ("tabular.", "legacy.draw_at_limit")
 
 
 def _whole(given: Any) -> Any:
@@ -145,6 +158,18 @@ class TabularSettings(Schema):
     offline: bool = False
 
 
+class LegacySettings(Schema):
+    """Behaviour of earlier releases. `storage/upgrade.py` sets these, so that stored work runs as it first did."""
+
+    unchecked_task: bool = False  # accept a task that compares with an impossible name, or that can never pay
+    fixed_time_limit: bool = False  # 200 steps for any Gymnasium environment that has no time limit
+    exploring_share: Fraction = 0.0  # of the budget: if above 0, the default `exploration.steps`
+    shaped_critic: bool = False  # A3C's critic learns the shaped return, and the bonus averages over untried pairs too
+    finish_rollout: bool = False  # an A3C animal also learns from the rest of the rollout in which a phase ends
+    draw_at_limit: bool = False  # at a time limit, a tabular animal bootstraps from a drawn action
+    take_every_phase: bool = False  # a phase's `only` makes no agent skip it
+
+
 class Settings(Schema):
     task: TaskSettings = Field(default_factory=TaskSettings)
     run: RunSettings = Field(default_factory=RunSettings)
@@ -154,6 +179,7 @@ class Settings(Schema):
     exploration: ExplorationSettings = Field(default_factory=ExplorationSettings)
     optimiser: OptimiserSettings = Field(default_factory=OptimiserSettings)
     tabular: TabularSettings = Field(default_factory=lambda: TabularSettings.model_validate({}))
+    legacy: LegacySettings = Field(default_factory=LegacySettings)
 
     def changed(self, changes: Mapping[str, Any], source: object = "settings") -> Settings:
         """A copy with changes such as {"learning.t_max": 5} or {"learning": {"t_max": 5}}."""
@@ -203,8 +229,7 @@ class Settings(Schema):
 
 def concerns(key: str, tabular: bool) -> bool:
     """Whether a setting changes anything for this kind of agent."""
-    a3c_only = ("input.", "network.", "learning.", "exploration.", "optimiser.", "run.workers", "run.episodes")
-    return not key.startswith(a3c_only if tabular else "tabular.")
+    return not key.startswith(_A3C_ONLY if tabular else _TABULAR_ONLY)
 
 
 def flatten(changes: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -237,12 +262,6 @@ def load_settings(config: str | Path | Settings = "default", base: Path = Path()
     if settings.task.source.lower().endswith(".toml"):
         return settings.changed({"task.source": str(path.parent / settings.task.source)})
     return settings
-
-
-def stored_settings(folder: Path) -> Settings:
-    if not (folder.expanduser() / CONFIG).is_file():
-        raise DistmazeError(f"{folder}: has no {CONFIG}; give the folder of an A3C run")
-    return load_settings(folder / CONFIG)
 
 
 def is_gym_id(source: str) -> bool:

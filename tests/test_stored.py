@@ -13,6 +13,17 @@ pytestmark = pytest.mark.parametrize(
 )
 
 
+def keys_of(study):
+    return [group.key for group in study.groups]
+
+
+def resumed_whole(folder):
+    """A copy of a finished study, resumed. The members' times show that none was lost or run again."""
+    resumed = distmaze.run_study(resume=shutil.copytree(folder, "whole"))
+    assert resumed.results["seconds"].tolist() == distmaze.load_study(folder).results["seconds"].tolist()
+    return resumed
+
+
 def test_a_run_opens_to_the_same_reward(stored):
     run = distmaze.load_run(stored / "run")
     assert run.agent.evaluate().reward == pytest.approx(run.summary["reward_per_episode"], rel=1e-5)
@@ -36,7 +47,7 @@ def test_stored_files_run_again_to_the_same_results(stored):
     study, run = distmaze.load_study(stored / "study"), distmaze.load_run(stored / "run")
     again = distmaze.run_study(stored / "study" / "study.toml")
     assert again.results["reward_per_episode"] == pytest.approx(study.results["reward_per_episode"], rel=1e-3)
-    assert [group.key for group in again.groups] == [group.key for group in study.groups]
+    assert keys_of(again) == keys_of(resumed_whole(stored / "study"))
     rerun = distmaze.train(config=stored / "run" / "config.toml").summary
     assert rerun["reward_per_episode"] == pytest.approx(run.summary["reward_per_episode"], rel=1e-3)
 
@@ -60,8 +71,9 @@ def test_format_2_keeps_its_schedules(stored, name):
     shutil.copytree(stored / name, "emptied")
     Path("emptied/members.jsonl").write_text("")
     resumed = distmaze.run_study(resume="emptied")
+    keys = keys_of(resumed_whole(stored / name))
     for other in (again, resumed, distmaze.run_study("emptied/study.toml")):
-        assert [group.key for group in other.groups] == [group.key for group in study.groups]
+        assert keys_of(other) == keys
         assert other.curves["sampled_reward" if study.phases else "exact_reward"] == pytest.approx(expected, rel=1e-3)
     shutil.copytree(stored / name, "grown")
     losses = distmaze.run_study(resume="grown", seeds=2).groups[0].curves["value_loss"]

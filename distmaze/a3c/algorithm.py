@@ -115,7 +115,7 @@ def _accumulate(
     for_policy = for_critic = sums.advantage
     if level:
         _sum_advantages(rollout, outputs.linear, loss, sums, novelty, shaping, for_policy)
-    if not (level and plan.is_format_2):  # there the critic learns the shaped return too
+    if not (level and plan.shaped_critic):  # there the critic learns the shaped return too
         if level:
             exploration.learn_corrections(novelty, rows)
             for_critic = sums.critic_advantage

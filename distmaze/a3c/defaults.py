@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from distmaze.a3c import format2
 from distmaze.settings import MOST_TRIES, Settings
+from distmaze.storage import upgrade
 from distmaze.world.exact.demands import rounded
 from distmaze.world.gym.tasks import GymTask
 from distmaze.world.loading import AnyTask
@@ -30,16 +30,13 @@ _SEARCH_RATE = 0.004  # at a higher learning rate, a policy forms that much soon
 
 def derive(settings: Settings, task: AnyTask) -> Settings:
     """Fill in what was not given, but for what depends on the number of workers."""
-    if settings.run.format == 1:
-        return settings
+    settings = upgrade.a3c_settings(settings, task)
     if not isinstance(task, Task):
         return _for_gymnasium(settings, task)
     # The easy settings take long strides, which one stream of experience is too noisy for.
-    one_stream = settings.learning.environments == 1 and settings.run.format >= 3
+    one_stream = settings.learning.environments == 1
     if task.demands.easy and not (task.hides_state or settings.network.memory or one_stream):
         return _for_easy_task(settings, task)
-    if settings.run.format == 2:
-        return format2.derive(settings, task)
 
     usual = _usual_settings(settings, task)
     if one_stream:
@@ -173,9 +170,10 @@ def with_budget(settings: Settings, task: AnyTask, workers: float) -> Settings:
     usual = round(settings.run.steps_per_worker * max(workers, 2))
     steps = settings.run.steps or usual
     plan = settings.exploration
-    if plan.alters_learning and plan.steps is None and "exploration.tries" not in settings.given:
-        if settings.run.format < 3:
-            settings = settings.filled({"exploration.steps": format2.exploring_steps(steps, usual)})
+    if plan.alters_learning and plan.steps is None:
+        if settings.legacy.exploring_share and not plan.tries:
+            exploring_steps = math.ceil(settings.legacy.exploring_share * min(steps, usual))
+            settings = settings.filled({"exploration.steps": exploring_steps})
         else:
             settings = settings.filled({"exploration.tries": enough_tries(settings, task, workers)})
     return settings.filled({"run.steps": steps})

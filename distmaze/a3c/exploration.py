@@ -10,7 +10,7 @@ an episode's end.
 
 The critic goes on learning the task's own rewards, so that its values mean the same throughout. The policy's
 baseline is then penalty_weight^x * V(s) + correction(s), where the worker's table of corrections learns the rest of
-the shaped return. In format 2 the critic itself learned the shaped return.
+the shaped return. With `legacy.shaped_critic`, the critic itself learns the shaped return.
 """
 
 from typing import NamedTuple
@@ -36,7 +36,7 @@ class Plan(NamedTuple):
     reward_weight: float
     penalty_weight: float
     alters_learning: bool  # if not, tries may still be counted, for a later phase
-    is_format_2: bool
+    shaped_critic: bool
 
     @classmethod
     def of(cls, settings: Settings) -> Plan:
@@ -51,7 +51,7 @@ class Plan(NamedTuple):
             reward_weight=given.reward_weight,
             penalty_weight=given.penalty_weight or given.reward_weight,
             alters_learning=given.alters_learning,
-            is_format_2=settings.run.format < 3,
+            shaped_critic=settings.legacy.shaped_critic,
         )
 
 
@@ -83,7 +83,7 @@ UNSHAPED = Shaping(level=0.0, reward_weight=1.0, penalty_weight=1.0, critic_weig
 @inlined
 def shaping_at(plan: Plan, level: float) -> Shaping:
     penalty_weight = plan.penalty_weight**level
-    return Shaping(level, plan.reward_weight**level, penalty_weight, 1.0 if plan.is_format_2 else penalty_weight)
+    return Shaping(level, plan.reward_weight**level, penalty_weight, 1.0 if plan.shaped_critic else penalty_weight)
 
 
 class Novelty(NamedTuple):
@@ -153,7 +153,7 @@ def count_visits(novelty: Novelty, rollout: Rollout, rows: int, steps_before: fl
 def find_bonuses(novelty: Novelty, rows: int, level: float) -> None:
     """Fill `bonuses` for the visits that have just been counted."""
     visits, recent, bonuses = novelty.visits, novelty.recent_visits, novelty.bonuses
-    pairs = recent.size if novelty.plan.is_format_2 else novelty.pairs_visited[0]
+    pairs = recent.size if novelty.plan.shaped_critic else novelty.pairs_visited[0]
     typical = novelty.all_visits[0] / pairs
     paid, steps = 0.0, 0.0
     for row in range(rows):

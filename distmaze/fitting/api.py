@@ -1,12 +1,13 @@
 """The Python API for fitting, and its wiring."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from distmaze.cluster.runner import JobRunner, job_runner
 from distmaze.errors import DistmazeError, as_path
 from distmaze.fitting import tables
 from distmaze.fitting.inputs import gather_inputs
@@ -17,12 +18,12 @@ from distmaze.fitting.stored import undone_on_failure, write_inputs
 from distmaze.fitting.tasks import is_of_a_study
 from distmaze.fitting.verdict import verdict
 from distmaze.jit import announcing, one_thread
-from distmaze.progress import Interrupted, Listener, deferred_signals
+from distmaze.progress import Interrupted, Listener
 from distmaze.settings import FORMAT, folder_flag, serial_flag
 from distmaze.storage.folder import Folder, claim
-from distmaze.storage.records import append_entries, as_json, read_entries, versions
+from distmaze.storage.journal import Entry, Journal
+from distmaze.storage.records import as_json, versions
 from distmaze.storage.tables import write_frame
-from distmaze.studies.wiring import results_of
 
 _JOURNAL = "jobs.jsonl"
 
@@ -66,43 +67,48 @@ def fit(
             listener.notice(line)
         folder = held or stack.enter_context(claim(out, "fit", FIT))
 
-        session, where = None, "in this process"
-        if not plan.file.serial:
-            from distmaze.cluster.connect import connect  # Ray takes 0.4 s to import
-
-            session = stack.enter_context(connect(address, listener.notice))
-            where = f"on {session.description}"
+        runner = stack.enter_context(job_runner(plan.file.serial, address, listener.notice))
         stack.enter_context(undone_on_failure(folder))
         write_inputs(folder, plan, inputs.origins)
-        listener.notice(f"Fitting {', '.join(entry.label for entry in plan.file.model)} {where}, into {folder.path}")
+        listener.notice(
+            f"Fitting {', '.join(entry.label for entry in plan.file.model)} {runner.where}, into {folder.path}"
+        )
 
-        done = {entry["key"]: entry for entry in read_entries(folder.path / _JOURNAL)}
-        _work(plan.first_jobs(), done, session, folder, listener, 0.0)
+        done = {entry["key"]: entry for entry in Journal(folder, _JOURNAL).entries()}
+        _run_stage(plan.first_jobs(), done, runner, folder, listener, is_first=True)
         later = plan.together_jobs(done) | plan.recurrent_jobs(done)
         if plan.file.recover:
             later |= plan.recovery_jobs(done)
-        _work(later, done, session, folder, listener, 0.5)
+        _run_stage(later, done, runner, folder, listener, is_first=False)
         _write_results(folder, plan, done, reading)
     return load_fit(folder.path)
 
 
-def _work(jobs: Jobs, done: dict[str, Any], session: Any, folder: Folder, listener: Listener, before: float) -> None:
-    """Run and journal the jobs that are not `done`. They count as half of the work, of which `before` is done."""
-    keys = {job: key for key, job in jobs.items() if key not in done}
-    finished = len(jobs) - len(keys)
-    kind = "further jobs" if before else "fits"
-    with deferred_signals() as stop_signal, closing(results_of(list(keys), session)) as results:
-        for job, result in results:
-            if isinstance(result, Exception):
-                message = f"{result}. What was fitted is saved; give the command again with --resume {folder.path}"
-                raise DistmazeError(message) from result
-            if job:
-                done[keys[job]] = result
-                append_entries(folder, _JOURNAL, [{"key": keys[job]} | result])
-                finished += 1
-                listener.progress(before + 0.5 * finished / len(jobs), f"{finished:,} of {len(jobs):,} {kind}")
-            if stop_signal():
-                raise Interrupted(f"Stopped and saved. Go on with --resume {folder.path}", stop_signal())
+def _run_stage(
+    jobs: Jobs, done: dict[str, Entry], runner: JobRunner, folder: Folder, listener: Listener, is_first: bool
+) -> None:
+    """Run the jobs that are not `done`, and add their results to it. Each of the two stages is half the progress."""
+    key_of = {job: key for key, job in jobs.items() if key not in done}
+    finished = len(jobs) - len(key_of)
+    share_before = 0.0 if is_first else 0.5
+    kind = "fits" if is_first else "further jobs"
+
+    def entries_of(job: Any, result: Any) -> list[Entry]:
+        if isinstance(result, Exception):
+            message = f"{result}. What was fitted is saved; run the command again with --resume {folder.path}"
+            raise DistmazeError(message) from result
+        return [{"key": key_of[job]} | result]
+
+    def on_saved(entries: list[Entry]) -> None:
+        nonlocal finished
+        for entry in entries:
+            done[entry["key"]] = entry
+            finished += 1
+            listener.progress(share_before + 0.5 * finished / len(jobs), f"{finished:,} of {len(jobs):,} {kind}")
+
+    stop_signal = Journal(folder, _JOURNAL).run(list(key_of), runner.run_jobs, entries_of, on_saved)
+    if stop_signal:
+        raise Interrupted(f"Stopped and saved. Go on with --resume {folder.path}", stop_signal)
 
 
 def _write_results(folder: Folder, plan: Plan, done: Done, reading: list[str]) -> None:

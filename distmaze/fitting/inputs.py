@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from distmaze.documents import SHIPPED, locate
+from distmaze.documents import SHIPPED, locate, validate
 from distmaze.errors import DistmazeError
 from distmaze.fitting import resuming
 from distmaze.fitting.config import FitFile, read_config
@@ -15,6 +15,7 @@ from distmaze.fitting.results import FIT
 from distmaze.fitting.stored import Origins, digests_of, stored_log, stored_origins
 from distmaze.fitting.tasks import Tasks, tasks_of, with_criteria
 from distmaze.settings import is_gym_id, rule_file
+from distmaze.storage import upgrade
 from distmaze.studies.stored_rules import check_stored_rules
 from distmaze.trials.reading.log import read_log
 
@@ -37,7 +38,7 @@ def gather_inputs(
     resumed: Path | None,
 ) -> Inputs:
     """`flags` are keys of the config, which they replace unless they are None."""
-    file = resuming.without_ignored_keys(read_config(config, flags))
+    file = _read_config(config, flags)
     digests = digests_of(_files_named(sources, config, file))
     if resumed:
         return _resumed(sources, config, file, models, digests, resumed)
@@ -49,6 +50,11 @@ def gather_inputs(
     return Inputs(file, tasks, log, Origins(digests, remarks + on_criteria), [])
 
 
+def _read_config(config: Config, flags: Mapping[str, Any]) -> FitFile:
+    table = read_config(config, flags).model_dump(exclude_unset=True)
+    return validate(FitFile, upgrade.fit_config(table), "config")
+
+
 def _resumed(
     sources: Sequence[Any],
     config: Config,
@@ -58,7 +64,7 @@ def _resumed(
     folder: Path,
 ) -> Inputs:
     check_stored_rules(folder, originals=False)  # before any copy is run
-    stored = resuming.without_ignored_keys(read_config(folder / FIT, {}))
+    stored = _read_config(folder / FIT, {})
     file = resuming.merged_config(stored, given, reads_anew=bool(sources) and config is not None)
     entries = resuming.merged_models(stored.model, chosen_models(file, models))
     file, on_criteria = with_criteria(file.model_copy(update={"model": entries}), sources)

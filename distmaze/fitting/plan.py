@@ -1,6 +1,5 @@
 """All that a fit needs, read and checked; and the jobs that it comes to."""
 
-import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -17,16 +16,12 @@ from distmaze.fitting.inert import without_inert
 from distmaze.fitting.models import BIAS_ONLY, Model, is_recurrent, make_model
 from distmaze.fitting.subjects import Subject, subjects_of
 from distmaze.fitting.tasks import Tasks, facts_of, in_units, is_of_a_study
-from distmaze.settings import FORMAT
+from distmaze.storage.journal import job_key
 from distmaze.world.task import Task
 from distmaze.world.trials import Log
 
 Jobs = dict[str, Callable[[], dict[str, Any]]]
 Done = Mapping[str, dict[str, Any]]
-
-
-def _digest(*facts: Any) -> str:
-    return hashlib.sha256(repr(facts).encode()).hexdigest()[:20]
 
 
 @dataclass(frozen=True)
@@ -50,12 +45,11 @@ class Plan:
 
     @cached_property
     def _model_digests(self) -> dict[str, str]:
-        # An earlier format's jobs are done again, as its search and its likelihood differed.
-        common = (FORMAT, list(map(facts_of, self.task_list)), self.file.folds, self.file.starts, self.file.seed)
+        common = (list(map(facts_of, self.task_list)), self.file.folds, self.file.starts, self.file.seed)
         digests = {}
         for model in self.models:
             ranges = np.array([model.low, model.high, model.usual]).tolist()
-            digests[model.name] = _digest(common, model.method.fingerprint, model.fixed_values(), model.free, ranges)
+            digests[model.name] = job_key(common, model.method.fingerprint, model.fixed_values(), model.free, ranges)
         return digests
 
     @cached_property
@@ -63,12 +57,12 @@ class Plan:
         digests = []
         for subject in self.subjects:
             arrays = (*subject.steps, subject.scored, subject.fold, subject.task, subject.phase)
-            digests.append(hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest())
+            digests.append(job_key(arrays))
         return digests
 
     def _key(self, kind: str, models: Sequence[Model], animals: Sequence[int], *more: Any) -> str:
         of_models = [self._model_digests[model.name] for model in models]
-        return _digest(kind, of_models, [self._animal_digests[number] for number in animals], more)
+        return job_key(kind, of_models, [self._animal_digests[number] for number in animals], more)
 
     def fitted(self, done: Done, model: Model, animal: int) -> dict[str, Any]:
         """The result of one model's fit to one animal, given by its number."""

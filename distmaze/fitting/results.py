@@ -7,7 +7,8 @@ from pathlib import Path
 import polars as pl
 
 from distmaze.errors import as_path
-from distmaze.storage.records import DamagedError, check_format
+from distmaze.storage import upgrade
+from distmaze.storage.records import DamagedError
 from distmaze.storage.tables import Table, as_table, unescaped
 from distmaze.trials.statistics.comparisons import seeds_in_names
 from distmaze.trials.summary import Measures
@@ -179,7 +180,7 @@ def load_fit(folder: str | Path) -> Fit:
     path = as_path(folder)
     try:
         record = json.loads((path / RECORD).read_bytes())
-        check_format(record.pop("format"), path)
+        upgrade.check_format(record.pop("format"), path)
         return Fit(path, **record)
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise DamagedError(

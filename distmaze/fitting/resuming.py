@@ -7,12 +7,8 @@ from typing import Any
 import polars as pl
 from polars import col
 
-from distmaze.agents.methods import shipped
-from distmaze.agents.table import ValueTable
 from distmaze.errors import DistmazeError
 from distmaze.fitting.config import FitFile, ModelEntry
-from distmaze.fitting.models import is_recurrent
-from distmaze.settings import TabularSettings, flatten
 from distmaze.trials.reading.config import LogFormat
 from distmaze.trials.reading.log import in_order
 from distmaze.trials.reading.places import refuse
@@ -21,32 +17,6 @@ _SESSION = ["animal", "session"]
 _NOT_DATA = ("row", "source", "line", "session_index")
 # The stored log keeps the sessions' names, so their order can be changed later. What the other keys did cannot.
 _APPLIED_ONCE = [key for key in LogFormat.model_fields if key != "session_order"]
-
-
-def without_ignored_keys(file: FitFile) -> FitFile:
-    """Format 2 let a model set or free parameters that its method has no use for."""
-    if file.format >= 3 or "model" not in file.model_fields_set:
-        return file
-    return file.model_copy(update={"model": list(map(_without_ignored_keys, file.model))})
-
-
-def _without_ignored_keys(entry: ModelEntry) -> ModelEntry:
-    if is_recurrent(entry):
-        return ModelEntry(name=entry.name, method=entry.method)
-    family = shipped().get(entry.method.strip().lower().replace("-", "_"))
-    if not (family and issubclass(family, ValueTable)):
-        return entry
-
-    ignored = {name for name in (*family.parameters(), *TabularSettings.model_fields) if not family.uses(name.lower())}
-
-    def is_kept(key: str) -> bool:
-        """A misspelt one is kept, to be refused."""
-        return key.lower().removeprefix("tabular.") not in ignored
-
-    changes: dict[str, Any] = {"free": entry.free and list(filter(is_kept, entry.free))}
-    for name, table in (("set", flatten(entry.set)), ("ranges", entry.ranges), ("draw", entry.draw)):
-        changes[name] = {key: value for key, value in table.items() if is_kept(key)}
-    return entry.model_copy(update=changes)
 
 
 def merged_config(stored: FitFile, given: FitFile, reads_anew: bool) -> FitFile:

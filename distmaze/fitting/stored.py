@@ -102,7 +102,7 @@ def stored_log(folder: Path) -> pl.DataFrame | None:
 
 
 def stored_origins(folder: Path) -> Origins:
-    """A fit of format 2 noted none."""
+    """What the folder notes about the files that its fit was made from, if anything."""
     path = folder / _ORIGINS
     if not path.exists():
         return Origins({}, [])

@@ -57,7 +57,7 @@ def all_observations(tasks: Sequence[Task]) -> Names:
 def subjects_of(log: pl.DataFrame, tasks: Tasks, folds: int) -> list[Subject]:
     """Each animal of the log, with its choices dealt into this many folds."""
     routes = [Routes(task, log.columns) for task in tasks.values()]
-    # A study of format 2 wrote no `stopped_at`, though its animals were stopped by time limits too.
+    # A study's animals were stopped by time limits, even if its table has no `stopped_at`.
     infers_stops = is_of_a_study(tasks) and "stopped_at" not in log.columns
     log = log.with_columns(_infers_stop=infers_stops & col("session_index").is_last_distinct())
     for name, usual in _USUAL.items():

@@ -10,7 +10,7 @@ import polars as pl
 
 from distmaze.errors import DistmazeError
 from distmaze.fitting.config import FitFile
-from distmaze.settings import FORMAT, Settings
+from distmaze.settings import Settings
 from distmaze.studies.manifest import MANIFEST
 from distmaze.studies.phases import Until
 from distmaze.studies.results import load_study
@@ -41,15 +41,15 @@ def facts_of(task: Task) -> tuple[Any, ...]:
 def tasks_of(file: FitFile, sources: Sequence[Any]) -> Tasks:
     """With none in the config, those that it has stored and those of the studies that wrote `sources`."""
     if file.task:
-        return {Use(): _load({"source": file.task, "params": file.params}, FORMAT)}
+        return {Use(): _load({"source": file.task, "params": file.params})}
     if file.params and "" not in file.phases:
         raise DistmazeError("`params` are those of the config's `task`, and it has none; name one, or leave them out")
 
-    # A stored task was checked when it was stored, perhaps by an earlier format, which let more pass.
+    # A stored task was checked when it was stored, by the checks of that time.
     tasks = {}
     for key, entry in file.phases.items():
         params = entry.get("params", {}) | file.params
-        tasks[_stored_use(key, entry)] = _load(entry | {"params": params}, run_format=2)
+        tasks[_stored_use(key, entry)] = _load(entry | {"params": params}, is_stored=True)
     if is_of_a_study(tasks):
         for folder in _study_folders(sources):
             tasks = _joined(tasks, _of_study(folder), folder)
@@ -65,9 +65,9 @@ def _stored_use(key: str, entry: dict[str, Any]) -> Use:
     return Use(entry.get("group", ""), entry.get("phase", key))
 
 
-def _load(entry: dict[str, Any], run_format: int) -> Task:
+def _load(entry: dict[str, Any], is_stored: bool = False) -> Task:
     settings = {key: value for key, value in entry.items() if key not in Use._fields}
-    return finite(task_for(Settings().changed({"task": settings, "run.format": run_format}, "phases")))
+    return finite(task_for(Settings().changed({"task": settings, "legacy.unchecked_task": is_stored}, "phases")))
 
 
 def as_stored(use: Use, task: Task, file_name: str) -> tuple[str, dict[str, Any]]:

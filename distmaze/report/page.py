@@ -19,6 +19,7 @@ from distmaze.report.exhibit import Exhibit, Figure, house_style
 from distmaze.report.sections import Replay, Section
 from distmaze.runs.run import Run, load_run
 from distmaze.settings import CONFIG
+from distmaze.storage import upgrade
 from distmaze.storage.folder import Folder, claim
 from distmaze.storage.tables import write_table
 from distmaze.studies.manifest import MANIFEST
@@ -28,7 +29,7 @@ from distmaze.world import drawing
 _MOST_FRAMES = 2000
 _REPLAYED = ("chamber", "texture", "memory", "action", "reward")
 _PAGE, _MARKER = "index.html", ".distmaze-report"
-_GENERATED = re.compile(r"\d{2,}-[\w-]*\.(svg|png|csv)")
+
 
 Work = str | Path | Run | Study | Fit
 
@@ -79,10 +80,10 @@ def make_report(*works: Work, out: str | Path | None = None, everything: bool = 
 
 
 def _earlier_files(folder: Path) -> list[str] | None:
-    """An earlier report is replaced. In format 1, its marker lists its figures."""
+    """An earlier report is replaced."""
     if not (folder / _MARKER).is_file():
         return None
-    return [_MARKER, _PAGE, *filter(_GENERATED.fullmatch, (folder / _MARKER).read_text(errors="replace").split())]
+    return [_MARKER, _PAGE, *upgrade.report_files((folder / _MARKER).read_text(errors="replace"))]
 
 
 def _data_address(kind: str, content: bytes) -> str:

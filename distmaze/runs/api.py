@@ -8,8 +8,9 @@ from distmaze.a3c.agent import NetworkAgent
 from distmaze.errors import DistmazeError, as_path
 from distmaze.progress import Listener
 from distmaze.runs import wiring
-from distmaze.runs.run import Run, load_run
-from distmaze.settings import Settings, concerns, flatten, folder_flag, resolve_settings, stored_settings
+from distmaze.runs.run import Run, load_run, stored_settings
+from distmaze.settings import Settings, concerns, flatten, folder_flag, resolve_settings
+from distmaze.storage import upgrade
 from distmaze.world.loading import as_task, task_for
 from distmaze.world.task import Task
 
@@ -49,7 +50,7 @@ def train(
         changes_task = task is not None or any(key.startswith("task.") for key in flatten(settings or {}))
         if (changes_task and inherited.exploration.tries) or not inherited.exploration.alters_learning:
             of_that_run.add("exploration.tries")
-        if inherited.run.format < 3:  # these derive it from the run's length
+        if inherited.legacy.exploring_share:  # that derives it from the run's length
             of_that_run.add("exploration.steps")
         config = config or inherited.without(of_that_run)
     source, loaded = (task, None) if isinstance(task, str | Path | None) else (None, as_task(task))
@@ -57,7 +58,7 @@ def train(
         loaded = parent.task
     if parent and task is not None and isinstance(config, Settings):
         config = config.without({key for key in config.given if key.startswith("task.params.")})
-    asked = resolve_settings(config, source, settings, flags, serial, address)
+    asked = upgrade.with_old_behaviour(resolve_settings(config, source, settings, flags, serial, address))
     for key in flatten(settings or {}):
         if not concerns(key, tabular=False):
             raise DistmazeError(f"--set: {key} is for the tabular methods, and changes nothing in A3C; leave it out")

@@ -4,6 +4,7 @@ import hashlib
 import zlib
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,8 +13,9 @@ from distmaze.a3c.reports import Report
 from distmaze.a3c.setup import Setup
 from distmaze.errors import DistmazeError
 from distmaze.settings import FORMAT
+from distmaze.storage import upgrade
 from distmaze.storage.folder import Folder
-from distmaze.storage.records import DamagedError, check_format, reading_arrays, write_arrays
+from distmaze.storage.records import DamagedError, reading_arrays, write_arrays
 from distmaze.world.loading import wording_of
 
 NAME, COPY, CODES = "checkpoint.npz", "checkpoint-copy.npz", "codes.npz"
@@ -21,17 +23,26 @@ _WORKER = "worker."
 
 
 def identity(setup: Setup) -> str:
-    """What a checkpoint and its folder must agree on. It is stored, so how it is made is part of the format."""
-    settings = setup.settings
-    wording = wording_of(setup.task.text, settings.run.format)
-    facts = [wording, settings.run.seed, setup.architecture.stacks, settings.task.reveal_memory]
-    facts += [getattr(settings.input, key) for key in ("code", "tuning", "seed")]
-    facts += [settings.learning.environments, settings.learning.reward_scale]
-    facts += [zlib.crc32(table.data) for table in setup.drawn_codes.values()]
-    facts += sorted(settings.task.params.items())
-    if settings.run.format >= 3 and settings.task.steps:
-        facts.append(settings.task.steps)
+    """A digest of what a checkpoint and its folder must agree on. It is stored, so it is part of the format."""
+    facts = [wording_of(setup.task.text), setup.settings.task.steps, *_facts_of_run(setup)]
     return hashlib.sha256(repr(facts).encode()).hexdigest()
+
+
+def _facts_of_run(setup: Setup) -> list[Any]:
+    """What gives the weights their meaning, apart from the task's text and time limit."""
+    settings = setup.settings
+    return [
+        settings.run.seed,
+        setup.architecture.stacks,
+        settings.task.reveal_memory,
+        settings.input.code,
+        settings.input.tuning,
+        settings.input.seed,
+        settings.learning.environments,
+        settings.learning.reward_scale,
+        *(zlib.crc32(table.data) for table in setup.drawn_codes.values()),
+        *sorted(settings.task.params.items()),
+    ]
 
 
 def load_codes(folder: Path) -> dict[str, np.ndarray]:
@@ -62,26 +73,21 @@ def load(folder: Path, owner: str, setup: Setup) -> Report:
 
 
 def _load(path: Path, owner: str, setup: Setup) -> Report:
-    with reading_arrays(path) as arrays:
-        check_format(int(arrays["format"]), path)
+    fresh = setup.server_state(np.zeros(setup.architecture.size, np.float32))
+    with reading_arrays(path) as stored:
+        arrays = upgrade.checkpoint(stored, path, owner, setup.task.text, _facts_of_run(setup), fresh.tries)
         if str(arrays["owner"]) != owner:
             raise DistmazeError(
                 f"{path}: belongs to another run, or a file beside it has been edited; put back the originals"
             )
-        state = _server_state(arrays, setup)
+        state = _server_state(arrays, fresh)
         workers = {key.removeprefix(_WORKER): array for key, array in arrays.items() if key.startswith(_WORKER)}
         return Report(state, float(arrays["seconds"]), workers_made=int(arrays["workers_made"]), worker_state=workers)
 
 
-def _server_state(arrays: dict[str, np.ndarray], setup: Setup) -> ServerState:
-    """Raises ValueError if the arrays do not fit the set-up."""
-    fresh = setup.server_state(np.zeros(setup.architecture.size, np.float32))
-    stored_format, counts = int(arrays["format"]), arrays["ledger"].tolist()
-    if stored_format == 1:  # it did not count rewarded steps
-        counts.append(np.nan)
-    if stored_format < 3:  # nor did these count tries
-        counts += [0, 0, 0]
-        arrays = arrays | {"tries": fresh.tries}
+def _server_state(arrays: dict[str, np.ndarray], fresh: ServerState) -> ServerState:
+    """Raises ValueError if the arrays do not have the shapes of a `fresh` state, or are not finite."""
+    counts = arrays["ledger"].tolist()
     state = ServerState(
         arrays["weights"], arrays["mean_square"], arrays["pending"], arrays["tries"], np.array(tuple(counts), LEDGER)
     )

@@ -18,12 +18,13 @@ from distmaze.documents import read_text
 from distmaze.errors import DistmazeError, as_path
 from distmaze.runs import checkpoint
 from distmaze.runs.curve_file import read_curve
-from distmaze.settings import CONFIG, Settings, stored_settings
+from distmaze.settings import CONFIG, Settings, load_settings
+from distmaze.storage import upgrade
 from distmaze.storage.folder import Folder
 from distmaze.storage.records import DamagedError
 from distmaze.storage.tables import Table, as_table
 from distmaze.world.exact.references import References
-from distmaze.world.loading import AnyTask, stored_references, task_for
+from distmaze.world.loading import AnyTask, task_for
 
 TASK = "task.toml"
 SUMMARY = "summary.json"
@@ -63,7 +64,7 @@ class Run:
     @cached_property
     def references(self) -> References:
         stored = self._stored_summary() if (self.folder / SUMMARY).exists() else {}
-        return stored_references(stored, lambda: self.task, self.folder / TASK)
+        return upgrade.references(stored, lambda: self.task, self.folder / TASK)
 
     @cached_property
     def identity(self) -> str:
@@ -79,12 +80,12 @@ class Run:
     @property
     def curve(self) -> Table:
         curve = as_table(read_curve(self.folder))
-        return curve | {"score": self.references.score(best_known_reward(curve))}  # format 1 scored otherwise
+        return curve | {"score": self.references.score(best_known_reward(curve))}
 
     @property
     def summary(self) -> dict[str, Any]:
         summary = self._stored_summary()
-        return summary if "floor" in summary else summary | scored(summary["reward_per_episode"], self.references)
+        return summary | scored(summary["reward_per_episode"], self.references)
 
     def _stored_summary(self) -> dict[str, Any]:
         path = self.folder / SUMMARY
@@ -124,6 +125,13 @@ def write_config(folder: Folder, setup: Setup) -> None:
     folder.write(TASK, setup.task.text)
     resolved = setup.settings.changed({"task.source": TASK, "task.name": setup.task.name})
     folder.write(CONFIG, tomli_w.dumps(resolved.as_table()))
+
+
+def stored_settings(folder: Path) -> Settings:
+    """The settings of the run in a folder."""
+    if not (folder.expanduser() / CONFIG).is_file():
+        raise DistmazeError(f"{folder}: has no {CONFIG}; give the folder of an A3C run")
+    return upgrade.run_settings(load_settings(folder / CONFIG))
 
 
 def load_run(folder: str | Path) -> Run:

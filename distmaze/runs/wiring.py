@@ -24,12 +24,12 @@ from distmaze.runs.curve_file import CURVES
 from distmaze.runs.policy_file import POLICY
 from distmaze.runs.recorder import Recorder
 from distmaze.runs.run import SUMMARY, TASK, Run, load_run, write_config
-from distmaze.settings import CONFIG, Settings, flatten, in_words
+from distmaze.settings import CONFIG, Settings, concerns, flatten, in_words
 from distmaze.storage.folder import Folder, claim
 from distmaze.storage.records import write_arrays
 from distmaze.world.loading import AnyTask, check_worth_learning, read_task, task_for, wording_of
 
-_FREE_ON_RESUME = {"run.steps", "run.workers", "run.serial", "run.start_from", "task.source", "task.name"}
+_FREE_ON_RESUME = {"run.format", "run.steps", "run.workers", "run.serial", "run.start_from", "task.source", "task.name"}
 
 
 def train(
@@ -55,7 +55,7 @@ def train(
                     f"{out}: has {start.state.steps:,} steps already; --steps is the total, so raise it"
                 )
         else:
-            shares = not asked.run.serial and asked.run.format > 1 and "learning.environments" not in asked.given
+            shares = not asked.run.serial and "learning.environments" not in asked.given
             setup, weights = _beginning(
                 task or task_for(asked), asked.filled({"learning.split": True} if shares else {}), parent
             )
@@ -85,7 +85,11 @@ def _resumed(folder: Path, stored: Settings, asked: Settings, task: AnyTask | No
     task = task or task_for(asked)
     before, now = flatten(stored.model_dump()), flatten(asked.model_dump())
     before["task.steps"] = before["task.steps"] or (now["task.steps"] and task_for(stored).steps)
-    changed = [key for key in (before | now).keys() - _FREE_ON_RESUME if before.get(key) != now.get(key)]
+    changed = [
+        key
+        for key in (before | now).keys() - _FREE_ON_RESUME
+        if concerns(key, tabular=False) and before.get(key) != now.get(key)
+    ]
     if wording_of(task.text) != wording_of(read_task(Path(stored.task.source).expanduser())):
         changed.append("the task")
     if changed:

@@ -117,7 +117,7 @@ def claim(out: str | Path | None, label: str, seal: str, earlier: Iterable[str] 
     """Hold a folder for writing. New work that fails before it has written the file `seal` leaves nothing.
 
     `earlier` says that the caller has recognised the folder as its own work. It names that work's files, for
-    a folder with no list of them, such as one of format 1.
+    a folder with no list of them.
     """
     try:
         path = Path(out).expanduser() if out else _new_folder(label)

@@ -2,10 +2,9 @@
 
 import json
 import math
-import re
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from platform import python_version
@@ -15,7 +14,7 @@ from zipfile import BadZipFile
 import numpy as np
 
 from distmaze.errors import DistmazeError
-from distmaze.settings import FORMAT, VERSION
+from distmaze.settings import VERSION
 from distmaze.storage.folder import Folder
 
 
@@ -41,11 +40,6 @@ def versions() -> dict[str, str]:
     return {"distmaze": VERSION, "python": python_version()} | {name: version(name) for name in libraries}
 
 
-def check_format(found: int, path: Path) -> None:
-    if found > FORMAT:
-        raise DistmazeError(f"{path}: written by a newer distmaze; upgrade to open it")
-
-
 def write_arrays(folder: Folder, name: str, arrays: Mapping[str, Any], durable: bool = False) -> None:
     with folder.replacing(name, durable) as file:
         np.savez(file, **arrays)
@@ -61,19 +55,3 @@ def reading_arrays(path: Path) -> Iterator[dict[str, np.ndarray]]:
         raise DamagedError(f"{path}: no such file; give the folder of an A3C run") from None
     except (OSError, ValueError, TypeError, KeyError, EOFError, RuntimeError, BadZipFile, zlib.error) as error:
         raise DamagedError(f"{path}: damaged, or not a distmaze {path.stem} file; restore it from a copy") from error
-
-
-def append_entries(folder: Folder, name: str, entries: Iterable[Mapping[str, Any]]) -> None:
-    """Each starts its own line, so that it survives one that a crash left unfinished before it."""
-    lines = "".join(f"\n{json.dumps(entry, separators=(',', ':'))}" for entry in entries)
-    folder.append(name, lines.encode())
-
-
-def read_entries(path: Path) -> Iterator[dict[str, Any]]:
-    """Those with a key of ours. A line that a crash cut short is passed over, so its work is done again."""
-    if path.is_file():
-        with path.open("rb") as lines:
-            for line in lines:
-                with suppress(ValueError, KeyError, TypeError):
-                    if re.fullmatch("[0-9a-f]{20}", (entry := json.loads(line))["key"]):
-                        yield entry

@@ -119,7 +119,7 @@ def _go_through(phase: Phase, team: SerialTeam, setup: Setup, random: np.random.
         last_steps = end.within(outcome_at[slots], clock_at[slots])
         if last_steps is not None:
             slots = slots[:last_steps]
-            if setup.settings.run.format >= 3:  # before, it learned from the rest of the rollout too
+            if not setup.settings.legacy.finish_rollout:
                 rollout.kind[slots[-1] + 1 :] = PAUSES
         values = actor.network.outputs.linear[rollout.output_row[:, 0], -1] / learning.reward_scale
         parts.append((outcome_at[slots], clock_at[slots]))

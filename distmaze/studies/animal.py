@@ -35,7 +35,7 @@ def _tabular(group: Group, seed: int, maps: dict[str, np.ndarray] | None) -> Ite
     for number, phase in enumerate(group.phases):
         learner = learner.placed_in(phase.task, phase.settings) if number else learner
         learner.rule.learns = phase.entry.learn
-        learner.rule.draws_at_limit = phase.settings.run.format < 3  # no table of trials could hold that draw
+        learner.rule.draws_at_limit = phase.settings.legacy.draw_at_limit  # no table of trials could hold that draw
         watch, logs = Watch(phase) if phase.entry.until else None, []
         first, sessions = learner.steps, _FIRST_SESSIONS if watch else UNLIMITED // 2
         budget, episodes = (

@@ -14,6 +14,7 @@ from distmaze.agents.table import ValueTable
 from distmaze.documents import OneOrMore, Schema, locate, parse_toml, read_text, shipped_names, validate
 from distmaze.errors import DistmazeError, suggest
 from distmaze.settings import FORMAT, Count, Format, Seed, Settings, concerns, flatten, is_gym_id, load_settings
+from distmaze.storage import upgrade
 from distmaze.studies.phases import PhaseEntry
 from distmaze.world.loading import finite, task_for
 from distmaze.world.task import Task
@@ -104,8 +105,8 @@ class StudyAgent(NamedTuple):
         section, _, name = key.partition(".")
         if self.method and section == "tabular":
             family = self.method.family
-            if issubclass(family, ValueTable) and self.settings.run.format >= 3:
-                return family.uses(name)
+            if issubclass(family, ValueTable):
+                return family.uses(name) or upgrade.accepts_unused(self.settings, self.method.name, name)
             return family._takes(name)
         return concerns(key, tabular=bool(self.method))
 
@@ -177,11 +178,8 @@ def read_design(
         place = f"{source}: agent {number}"
         method = method_named(entry.method, bool(entry.predict), base) if entry.method else None
         own = load_settings(entry.config, base) if entry.config else load_settings(config or "default")
-        if file.format == 2:  # its `derived` lists only what the rules of that format gave beyond the fixed defaults
-            own = own.filled({"run.format": 2})
-        formats = {flatten(one.set).get("run.format") for one in stored or () if one.agent == entry.label}
-        if len(formats) == 1 and None not in formats:  # it goes on by the rules that its stored members had
-            own = own.filled({"run.format": formats.pop()})
+        earlier = [flatten(group.set) for group in stored or () if group.agent == entry.label]
+        own = upgrade.inherit_format(own, file.format, earlier)
         lesion = {"network.silence": entry.silence} if entry.silence else {}
         agent = StudyAgent(entry, method, own.changed(entry.set, place).changed(lesion, place))
         _check_keys(entry.set | lesion, [agent], place)
@@ -190,7 +188,7 @@ def read_design(
                 raise DistmazeError(f"{place}: sets {key}, so the grid and --set cannot; leave one out")
         steps = flags.get("steps") or flatten(changes).get("run.steps") or entry.steps
         steps = steps or flatten(entry.set).get("run.steps") or file.steps or own.run.steps
-        own = agent.settings.changed(changes, "--set").changed({"run.steps": steps})
+        own = upgrade.with_old_behaviour(agent.settings.changed(changes, "--set").changed({"run.steps": steps}))
         unused = {key for key in own.given if not agent.takes(key)}
         agents.append(agent._replace(settings=own.without(unused | _SET_BY_THE_STUDY.keys())))
     _check_keys(changes, agents, "--set")
@@ -246,7 +244,7 @@ def _check_phases(file: StudyFile, agents: list[StudyAgent], source: str) -> Non
         Settings().changed(changes, place)
         _check_keys(changes, [one for one in agents if phase.applies_to(one.entry.label)], place)
         for key in flatten(phase.set):
-            if key.startswith(("run.", "network.hidden", "network.memory")) or key in _OF_AN_ANIMAL:
+            if key.startswith(("run.", "legacy.", "network.hidden", "network.memory")) or key in _OF_AN_ANIMAL:
                 raise DistmazeError(f"{place}: {key} cannot change during an animal's life; set it on the agent")
     for label, agent in named:
         if file.phase and not any(phase.is_taken_by(label, agent.settings) for phase in file.phase):

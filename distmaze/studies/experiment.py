@@ -73,7 +73,7 @@ class Experiment:
         if actions:
             task = self._task(group, phase).with_actions(actions)
         else:
-            settings = Settings().changed({"task": changes, "run.format": group.settings["run.format"]})
+            settings = Settings().changed({"task": changes, "legacy.unchecked_task": True})  # checked when it ran
             task = finite(task_for(settings, text=self._task_texts.get(file), may_import=False))
         self._tasks[key] = task
         return task

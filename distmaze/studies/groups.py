@@ -17,6 +17,7 @@ from distmaze.agents.prediction import ExactValues, exact_values
 from distmaze.errors import DistmazeError, at
 from distmaze.runs.policy_file import POLICY, read_policy
 from distmaze.settings import Settings
+from distmaze.storage import upgrade
 from distmaze.studies.design import Design, GroupEntry, TaskEntry
 from distmaze.studies.keys import key_of, key_of_phases
 from distmaze.studies.phases import PhaseEntry, changes_by_phase
@@ -57,6 +58,7 @@ class Group:
     exact: ExactValues | None = None
     phases: tuple[Phase, ...] = ()  # those that its animals go through
     all_phases: tuple[Phase, ...] = ()  # with those that they skip
+    former_key: str | None = None  # under which a folder of an earlier release would hold its members
 
     @property
     def budget(self) -> int:
@@ -79,7 +81,6 @@ class Group:
         assert self.method
         family = self.method.family
         task, settings = self.phases[0][1:] if self.phases else (finite(self.task), self.settings)
-        settings = learner.derive(family, settings, task) if settings.run.format == 1 else settings
         return learner.Learner(task, family, seed, policy=self.policy, settings=settings)
 
 
@@ -91,7 +92,7 @@ class _Tasks:
 
     def __call__(self, entry: TaskEntry, settings: Settings) -> AnyTask:
         settings = settings.changed({"task.source": entry.source, "task.name": entry.label})
-        variant = repr((settings.task, settings.run.format))
+        variant = repr((settings.task, settings.legacy))
         if variant not in self._loaded:
             self._loaded[variant] = task_for(settings, base=self._base, text=entry.text)
         return self._loaded[variant]
@@ -102,11 +103,7 @@ def make_groups(design: Design, say: Callable[[str], None]) -> list[Group]:
     for entry in design.groups:
         task = load(entry.task, entry.settings)
         try:
-            group = (
-                _animals(entry, task, design.file.phase, load)
-                if design.file.phase
-                else _group(entry, task, design.base)
-            )
+            group = _make_group(entry, design, load)
             groups.append(group)
             if isinstance(task, GymTask) and task.name not in tried and not task.repeats:
                 tried.add(task.name)
@@ -127,12 +124,33 @@ def make_groups(design: Design, say: Callable[[str], None]) -> list[Group]:
     return groups
 
 
+def _make_group(entry: GroupEntry, design: Design, load: _Tasks) -> Group:
+    """Make one group. One that was asked for in an earlier format is upgraded first."""
+
+    def load_task(source: str | None, settings: Settings) -> AnyTask:
+        return load(TaskEntry(source=source) if source else entry.task, settings)
+
+    agent, method, phases = entry.agent, entry.agent.method, design.file.phase
+    name, source = (method.without_file, method.source) if method else (None, "")
+    old_agent = upgrade.OldAgent(agent.entry.label, name, source, agent.takes)
+    upgraded = upgrade.study_group(entry.settings, old_agent, [phase.model_dump() for phase in phases], load_task)
+    if upgraded:
+        entry = entry._replace(agent=agent._replace(settings=upgraded.settings), settings=upgraded.settings)
+        phases = [PhaseEntry.model_validate(phase) for phase in upgraded.phases]
+
+    task = load(entry.task, entry.settings)
+    group = _animals(entry, task, phases, load) if phases else _group(entry, task, design.base)
+    if upgraded:
+        return replace(group, former_key=upgraded.former_key(group.policy))
+    return group
+
+
 def _remarks_on_only(design: Design) -> Iterator[str]:
     for phase in design.file.phase:
         left_out = {one.entry.label: one.settings for one in design.agents if phase.leaves_out(one.entry.label)}
         for agent, settings in left_out.items():
             if phase.is_taken_by(agent, settings):
-                yield f"{agent} goes through phase {phase.name} in spite of `only`, as it did under its run.format."
+                yield f"{agent} goes through phase {phase.name} in spite of `only`, because of legacy.take_every_phase."
             else:
                 yield f"{agent} skips phase {phase.name}."
 
@@ -148,24 +166,18 @@ def _grid_changes_search(design: Design, groups: list[Group]) -> bool:
 
 
 def _group(entry: GroupEntry, task: AnyTask, base: Path) -> Group:
-    """Format 1 keeps, and keys, its settings as they were asked for."""
     (agent, method, _), asked = entry.agent, entry.settings
-    if asked.run.format > 1 and not agent.predict:
+    if not (agent.predict or asked.legacy.unchecked_task):
         check_worth_learning([task])
     if not method:
         settings = defaults.with_budget(defaults.derive(asked, task), task, asked.serial_workers)
-        settings = asked if asked.run.format == 1 else settings
         Setup.of(task, settings)  # refuses what would not fit
         return Group(key_of(task.text, settings, None), task, settings)
     settings, task = learner.derive(method.family, asked, finite(task)), finite(task)
-    facts = _method_facts(method, asked)
-    if asked.run.format == 1:
-        used = settings.tabular.model_dump() | method.family._values_of(settings)
-        facts[1:], settings = [used[key] for key in ("step_size", "step_decay", "epsilon", "epsilon_decay")], asked
     if not agent.predict:
-        return Group(key_of(task.text, settings, facts), task, settings, method)
+        return Group(key_of(task.text, settings, method), task, settings, method)
     policy = np.asarray(_policy(agent.predict, task, base))
-    key = key_of(task.text, settings, [*facts, policy.round(6).tobytes()])
+    key = key_of(task.text, settings, method, policy)
     return Group(key, task, settings, method, policy, exact_values(task, policy, settings.tabular.discount))
 
 
@@ -204,21 +216,17 @@ def _animals(entry: GroupEntry, task: AnyTask, entries: list[PhaseEntry], load: 
             f"an animal could take over {MAX_ANIMAL_STEPS:,} steps, which is the limit; shorten a phase"
         )
     _try_phases(built, method)
-    facts = _method_facts(method, asked) if method else None
-    keys = [key_of(phase.task.text, phase.settings, facts) for phase in built]
+    keys = [key_of(phase.task.text, phase.settings, method) for phase in built]
     key = key_of_phases(keys, [phase.entry for phase in built])
     return Group(key, task, settings, method, phases=built, all_phases=all_phases)
 
 
 def _a3c_animal_settings(asked: Settings, phase: PhaseEntry, task: Task) -> Settings:
     """Those that are derived once, from one phase and its task."""
-    usual = {"run.workers": 1} | ({"learning.environments": 1} if asked.run.format >= 3 else {})
+    usual = {"run.workers": 1, "learning.environments": 1}
     settings = defaults.derive(asked.filled(usual), task)
     workers = settings.serial_workers
-    if asked.run.format < 3:  # these set the length of exploration by the phase's
-        length = min(phase.steps or UNLIMITED, (phase.episodes or UNLIMITED) * round(task.demands.length))
-        settings = settings.changed({"run.steps": length * workers * settings.learning.environments})
-    elif settings.exploration.steps is None:  # tries are counted even on an easy task, as a later phase may explore
+    if settings.exploration.steps is None:  # tries are counted even on an easy task, as a later phase may explore
         settings = settings.filled({"exploration.tries": defaults.enough_tries(settings, task, workers)})
     return defaults.with_budget(settings, task, workers).without({"run.steps"})
 
@@ -231,9 +239,6 @@ def _a3c_phase_settings(
     `chosen` are those that the user gave the agent; a phase comes with its task and its own changes. No
     phase depends on a later one.
     """
-    if settings.run.format < 3:
-        yield from [settings] * len(phases)
-        return
     tries = settings.exploration.tries
     for entry, task, changes in phases:
         asked = chosen.changed(changes).filled({"learning.discount": settings.learning.discount})
@@ -261,11 +266,6 @@ def _try_phases(phases: tuple[Phase, ...], method: Method | None) -> None:
             else:
                 setup = Setup.of(phase.task, phase.settings)
                 agent = NetworkAgent(setup=setup, weights=setup.initial_weights())
-
-
-def _method_facts(method: Method, settings: Settings) -> list[str]:
-    """Keys before format 3 left out a rule's modules."""
-    return (method if settings.run.format >= 3 else replace(method, modules=())).facts
 
 
 def policy_file(predict: str, base: Path) -> Path:

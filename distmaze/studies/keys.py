@@ -1,47 +1,44 @@
-"""A group's key: equal for members that would give equal results, in this release and all later ones."""
+"""A group's key, which is equal for groups whose members would give equal results."""
 
-import hashlib
 from collections.abc import Sequence
 
+import numpy as np
+
+from distmaze.agents.methods import Method
 from distmaze.settings import Settings, concerns, flatten
+from distmaze.storage.journal import job_key
 from distmaze.studies.phases import PhaseEntry
 from distmaze.world.loading import wording_of
 
-# A key covers these settings always, and any other only where it is not at its fixed default.
-_OF_FORMAT_1 = {
-    "task": "source reveal_memory",
-    "run": "format seed steps_per_worker serial points episodes",
-    "input": "code texture_units tuning noise noise_sd peak_spikes",
-    "network": "hidden memory",
-    "learning": "environments t_max discount gae_lambda entropy value_weight reward_scale",
-    "optimiser": "rate decay epsilon clip average step_limit",
-    "tabular": "discount target_epsilon n trace_decay initial_value offline",
-}
+# A key covers the task's text in place of its source, and each member has a seed of its own.
+_NO_EFFECT = ("task.source", "task.name", "run.seed", "run.serial", "run.start_from")
 
 
-def key_of(task_text: str, settings: Settings, method_facts: object) -> str:
-    """For one task and one set of settings. `method_facts` is None for A3C."""
-    always = {f"{section}.{name}" for section, names in _OF_FORMAT_1.items() for name in names.split()}
+def key_of(task_text: str, settings: Settings, method: Method | None, policy: np.ndarray | None = None) -> str:
+    """The key for one task and one set of settings, in which nothing is left to derive.
+
+    `method` is None for A3C. `policy` is the one whose values a prediction method estimates.
+
+    Settings at their fixed defaults are left out, so that adding a setting in a later release changes no key.
+    """
     fixed = flatten(Settings().as_table())
-    if settings.run.format < 3:
-        fixed["exploration.steps"] = 0
-    used = sorted(
-        (key, value)
-        for key, value in flatten(settings.as_table()).items()
-        if concerns(key, method_facts is not None) and (key in always or value != fixed.get(key))
-    )
-    return _digest([wording_of(task_text, settings.run.format), used, method_facts])
+    covered = {}
+    for key, value in settings.given.items():
+        if concerns(key, tabular=method is not None) and key not in _NO_EFFECT and value != fixed.get(key):
+            covered[key] = value
+    method_facts = None if method is None else method.facts
+    rounded_policy = None if policy is None else policy.round(6)  # a solver's last digits vary between machines
+    return job_key(wording_of(task_text), covered, method_facts, rounded_policy)
 
 
 def key_of_phases(keys: Sequence[str], entries: Sequence[PhaseEntry]) -> str:
-    """For animals, from the key and the entry of each phase that they go through."""
-    lengths = [repr(one.model_dump(include={"episodes", "steps", "until", "learn"})) for one in entries]
-    return _digest([*keys, *lengths])
+    """The key for animals, from the key and the entry of each phase that they go through."""
+    lengths = [
+        entry.model_dump(include={"episodes", "steps", "until", "learn"}, exclude_none=True) for entry in entries
+    ]
+    return job_key(list(keys), lengths)
 
 
 def task_digest(text: str) -> str:
-    return _digest(wording_of(text))
-
-
-def _digest(facts: object) -> str:
-    return hashlib.sha256(repr(facts).encode()).hexdigest()[:20]
+    """A short digest of a task file, which ignores its spacing."""
+    return job_key(wording_of(text))

@@ -4,7 +4,9 @@ import json
 from pathlib import Path
 from typing import Any
 
-from distmaze.storage.records import DamagedError, check_format, read_entries
+from distmaze.storage import upgrade
+from distmaze.storage.journal import read_entries
+from distmaze.storage.records import DamagedError
 from distmaze.studies.member import Member
 from distmaze.studies.stored_tasks import read_tasks
 
@@ -32,8 +34,7 @@ def finished_keys(journal: Journal) -> set[str]:
 def read_manifest(path: Path) -> dict[str, Any]:
     """The manifest of the study in this folder. Raises `DamagedError` if it is missing or incomplete."""
     try:
-        manifest = json.loads((path / MANIFEST).read_bytes())
-        check_format(manifest.pop("format"), path)
+        manifest = upgrade.study_manifest(json.loads((path / MANIFEST).read_bytes()), path)
         manifest["seeds"] = range(*manifest["seeds"])
         groups_are_complete = all(group.keys() >= set(GROUP_KEYS) for group in manifest["groups"])
         if not groups_are_complete or manifest.keys() - {"phases"} != _STUDY_KEYS:

@@ -55,8 +55,8 @@ class PhaseEntry(Schema):
         return not (changes_agents or self.applies_to(agent))
 
     def is_taken_by(self, agent: str, settings: Settings) -> bool:
-        """Before format 3, every agent went through every phase."""
-        return settings.run.format < 3 or not self.leaves_out(agent)
+        """Whether the agent, which has these settings, goes through this phase."""
+        return settings.legacy.take_every_phase or not self.leaves_out(agent)
 
 
 def changes_by_phase(

@@ -7,6 +7,7 @@ from typing import Any
 
 from distmaze.errors import as_path
 from distmaze.settings import Settings
+from distmaze.storage import upgrade
 from distmaze.storage.tables import Table, as_table
 from distmaze.studies import tables
 from distmaze.studies.experiment import Experiment
@@ -14,7 +15,7 @@ from distmaze.studies.group_result import GroupResult
 from distmaze.studies.manifest import GROUP_KEYS, Journal, checked_tasks, read_journal, read_manifest
 from distmaze.trials.summary import Measures
 from distmaze.world.exact.references import References
-from distmaze.world.loading import stored_references, task_for
+from distmaze.world.loading import task_for
 
 
 @dataclass(frozen=True, repr=False)
@@ -153,7 +154,7 @@ def _references_of_groups(path: Path, entries: list[dict[str, Any]]) -> list[Ref
         changes["task.source"] = str(task_file)
         key = repr(changes)
         if key not in known:
-            settings = Settings().changed(changes | {"run.format": entry["settings"]["run.format"]})
-            known[key] = stored_references(entry, partial(task_for, settings, may_import=False), task_file)
+            settings = Settings().changed(entry["settings"] | changes)
+            known[key] = upgrade.references(entry, partial(task_for, settings, may_import=False), task_file)
         references.append(known[key])
     return references

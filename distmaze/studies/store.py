@@ -12,8 +12,10 @@ from distmaze.errors import DistmazeError
 from distmaze.runs.curve_file import CURVES
 from distmaze.runs.run import TASK
 from distmaze.settings import FORMAT, flatten
+from distmaze.storage import upgrade
 from distmaze.storage.folder import Folder
-from distmaze.storage.records import DamagedError, append_entries, as_json, versions, write_arrays
+from distmaze.storage.journal import Entry
+from distmaze.storage.records import DamagedError, as_json, versions, write_arrays
 from distmaze.storage.tables import write_table
 from distmaze.studies import tables
 from distmaze.studies.boards import BOARDS, write_boards
@@ -57,7 +59,7 @@ def recognise(path: Path) -> Earlier:
     files += [_FAILURES] * any("error" in member for member in members.values())
     files += [name for name in {group["task_file"] for group in groups} or [TASK] if Path(name).name == name]
     patterns = [
-        f"{BOARDS}/[1-9]*-*/events.out.tfevents.*",  # as formats 1 and 2 named the runs
+        f"{BOARDS}/{upgrade.OLD_BOARD_FILES}",
         f"{BOARDS}/* on */events.out.tfevents.*",
         *(f"{EXAMPLES}/{key}-*.npz" for key in dict(members.keys())),
     ]
@@ -66,7 +68,9 @@ def recognise(path: Path) -> Earlier:
     derived, finished = [], finished_keys(members)
     for group in groups:
         # A group with no results yet derives its settings again, as its task or its rule may have been mended.
-        kept = group["settings"] if group["key"] in finished else group.get("given", group["settings"])
+        kept = group["given"]
+        if group["key"] in finished:
+            kept = group.get("derived") or group["settings"] | group["given"]
         derived.append(Derived(task=group["task"], agent=group["agent"], point=group["point"], set=kept))
     return Earlier(files, derived or None, {one["task"]: str(path.resolve() / one["task_file"]) for one in groups})
 
@@ -110,8 +114,7 @@ def write_design(folder: Folder, design: Design, groups: list[Group]) -> None:
             "method": group.method and group.method.name,
         }
         facts |= {"predicts": group.exact is not None, "settings": resolved, "budget": group.budget}
-        if group.settings.run.format >= 3:
-            facts["given"] = asked.settings.given
+        facts["given"] = asked.settings.given
         facts["phases"] = [phase.settings.task.model_dump(exclude={"source", "name"}) for phase in group.all_phases]
         taken = [phase.entry.name for phase in group.phases]
         facts["skipped"] = [phase.name for phase in design.file.phase if phase.name not in taken]
@@ -128,18 +131,30 @@ def write_design(folder: Folder, design: Design, groups: list[Group]) -> None:
     folder.write_all(copies | {MANIFEST: as_json(study | {"groups": noted}), STUDY: tomli_w.dumps(table)})
 
 
-def append_members(folder: Folder, members: list[Member]) -> None:
-    for member in members:
-        if example := member.pop("example", None):
-            write_arrays(folder, f"{EXAMPLES}/{member['key']}-{member['seed']}.npz", example)
-        if logs := member.pop("logs", None):
-            arrays = io.BytesIO()  # on a real file, np.save can miss a full disk
-            for log in logs:
-                for array in log:
-                    np.save(arrays, array)
-            member["offset"] = folder.append(STEPS, arrays.getvalue())
-            member["phase_steps"] = [len(log.outcomes) for log in logs]
-        append_entries(folder, JOURNAL, [member])
+def entry_of(folder: Folder, member: Member) -> Entry:
+    """Write a member's arrays into the folder, and give the rest as its entry for the journal."""
+    entry = dict(member)
+    if example := entry.pop("example", None):
+        write_arrays(folder, _example_file(entry["key"], entry["seed"]), example)
+    if logs := entry.pop("logs", None):
+        arrays = io.BytesIO()  # on a real file, np.save can miss a full disk
+        for log in logs:
+            for array in log:
+                np.save(arrays, array)
+        entry["offset"] = folder.append(STEPS, arrays.getvalue())
+        entry["phase_steps"] = [len(log.outcomes) for log in logs]
+    return entry
+
+
+def _example_file(key: str, seed: int) -> str:
+    return f"{EXAMPLES}/{key}-{seed}.npz"
+
+
+def copy_example(folder: Folder, entry: Entry) -> None:
+    """Give a member that has taken a new key a copy of its example's file, if it has one."""
+    former = folder.path / _example_file(entry["former_key"], entry["seed"])
+    if former.is_file():
+        folder.write(_example_file(entry["key"], entry["seed"]), former.read_bytes())
 
 
 def write_results(folder: Folder, study: Study) -> None:

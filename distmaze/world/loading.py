@@ -1,19 +1,17 @@
 """From a name, a file or a Gymnasium id to a task."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from math import isclose
 from pathlib import Path
 from typing import Any
 
 from distmaze.documents import locate, parse_toml, read_text, validate
 from distmaze.errors import DistmazeError, at
-from distmaze.settings import FORMAT, Settings, TaskSettings, flatten, is_gym_id
+from distmaze.settings import Settings, TaskSettings, flatten, is_gym_id
 from distmaze.world.arrays import STORED, stored_task
-from distmaze.world.exact.references import References
-from distmaze.world.gym.tasks import DEFAULT_TIME_LIMIT, GymFile, GymTask, NotImportedError, load_gym_task
+from distmaze.world.gym.tasks import DEFAULT_TIME_LIMIT, GymFile, GymTask, load_gym_task
 from distmaze.world.language.compiling import compile_task
 from distmaze.world.language.schema import TaskFile
 from distmaze.world.task import Task
@@ -24,13 +22,13 @@ _MAP = re.compile(r"^[ \t]*map *= *(\"{3}|'{3})(.*?)\1", re.IGNORECASE | re.MULT
 
 def task_for(settings: Settings, *, base: Path = Path(), text: str | None = None, may_import: bool = True) -> AnyTask:
     """The task that settings name, or the one in `text`. It may be a Gymnasium environment with no table."""
-    task = _load(settings.task, base, text, may_import, settings.run.format)
-    if settings.run.format == 1 and isinstance(task, GymTask) and task.limit_is_ours:
+    task = _load(settings.task, base, text, may_import, not settings.legacy.unchecked_task)
+    if settings.legacy.fixed_time_limit and isinstance(task, GymTask) and task.limit_is_ours:
         return replace(task, spec=replace(task.spec, max_episode_steps=DEFAULT_TIME_LIMIT))
     return task
 
 
-def _load(settings: TaskSettings, base: Path, text: str | None, may_import: bool, file_format: int = FORMAT) -> AnyTask:
+def _load(settings: TaskSettings, base: Path, text: str | None, may_import: bool, checks_names: bool = True) -> AnyTask:
     source = settings.source
     if settings.params and text is None and is_gym_id(source):
         raise DistmazeError(f"{source}: has no parameters; give its `options` in a task file")
@@ -48,7 +46,7 @@ def _load(settings: TaskSettings, base: Path, text: str | None, may_import: bool
         if isinstance(file, GymFile):
             task = load_gym_task(file, settings.steps, may_import)
         else:
-            task = compile_task(file, settings, checks_names=file_format >= 3)  # what was stored must still open
+            task = compile_task(file, settings, checks_names)
     except DistmazeError as error:
         raise type(error)(f"{path}: {error}") from None
     return replace(task, name=settings.name or path.stem, text=text)
@@ -76,30 +74,13 @@ def read_task(path: Path) -> str:
     return read_text(path)
 
 
-def stored_references(stored: Mapping[str, Any], task: Callable[[], AnyTask], file: Path) -> References:
-    """Those that a folder notes. Format 1 had no floor or ceiling, so they are found again, if that imports nothing.
-
-    `task` loads the folder's copy of the task, which is `file`.
-    """
-    if "floor" in stored or stored.get("optimum", 0) is None:
-        return References.read(stored)
-    try:
-        found = task().references
-    except NotImportedError:
-        return References.read(stored)
-    for name in ("optimum", "chance"):
-        if stored.get(name) is not None and not isclose(stored[name], getattr(found, name), rel_tol=1e-5, abs_tol=1e-9):
-            raise DistmazeError(f"{file}: was edited after the results were made with it; undo the edit")
-    return found
-
-
-def wording_of(text: str, file_format: int = FORMAT) -> list[list[str]]:
+def wording_of(text: str) -> list[list[str]]:
     """Equal for task files that differ only in spacing. Line breaks count: they part the map's rows.
 
-    From format 3, so do runs of spaces in a map of characters, where each space is a chamber.
+    So do runs of spaces in a map of characters, where each space is a chamber.
     """
     wording = [words for line in text.splitlines() if (words := line.split())]
-    drawing = _MAP.search(text) if file_format >= 3 else None
+    drawing = _MAP.search(text)
     if drawing and re.search(r"\S#|#\S", drawing[2]):
         wording += [[row.strip()] for row in drawing[2].splitlines() if "  " in row.strip()]
     return wording
