@@ -632,12 +632,6 @@ def test_every_row_and_reward_is_accounted_for():
         account([5], [True])
 
 
-def test_the_keys_that_affect_reading_are_those_that_the_reader_uses():
-    folder = Path(distmaze.__file__).parent / "trials" / "reading"
-    source = "".join(path.read_text() for path in folder.rglob("*.py"))
-    assert set(re.findall(r"\bfile\.(\w+)", source)) & set(FitFile.model_fields) == set(LogFormat.model_fields)
-
-
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
@@ -721,3 +715,9 @@ def test_a_phase_that_counts_from_a_lower_number_is_not_put_first_unasked():
     log = R1.assign(session=R1.session.map({1: 10, 2: 11, 3: 1}), phase=np.where(R1.session < 3, "train", "test"))
     with pytest.raises(DistmazeError, match=r'"as listed" \(10, 11, 1\)'):
         read(log)
+
+
+def test_the_keys_that_affect_reading_are_those_that_the_reader_uses():
+    folder = Path(distmaze.__file__).parent / "trials" / "reading"
+    source = "".join(path.read_text() for path in folder.rglob("*.py"))
+    assert set(re.findall(r"\bconfig\.(\w+)", source)) & set(FitFile.model_fields) == set(LogFormat.model_fields)

@@ -20,6 +20,7 @@ from distmaze.trials.statistics import survival
 from distmaze.trials.statistics.comparisons import seeds_in_names
 from distmaze.trials.statistics.inference import compare, sign_flip_test
 from distmaze.trials.summary import Measures
+from distmaze.trials.table import validated
 
 LEVERS = """map = "box"
 actions = ["left", "right"]
@@ -101,7 +102,7 @@ def test_an_animal_that_never_chooses_at_all_is_never_correct():
 
 def test_a_task_s_options_tell_that_a_target_is_a_choice():
     table = pl.DataFrame({"animal": "a", "session": 1, "choice": ["lever"], "target": "chain", "reward": 0})
-    found = Measures(of_each_animal(table, {}, options=["lever", "chain"]))
+    found = Measures(of_each_animal(validated(table), {}, options=["lever", "chain"]))
     assert values(found, "percent correct") == [0]
 
 
@@ -273,8 +274,8 @@ def test_a_fit_and_measure_read_a_file_alike():
         ({"reward": [1, None, 1, None]}, "row 2 of the table: has a choice but no reward"),
         ({"reward": [1, 1, "omitted", 1]}, "row 3 of the table: has a choice but no reward"),
         ({"reward": [1, 1, np.inf, 1]}, "must hold numbers"),
-        ({"session": [1, 1, None, 2]}, "row 3 of the table: the column 'session' has an empty cell"),
-        ({"animal": ["a", np.nan, "a", "a"]}, "'animal' has an empty cell"),
+        ({"session": [1, 1, None, 2]}, "row 3 of the table: has no session"),
+        ({"animal": ["a", np.nan, "a", "a"]}, "row 2 of the table: has no animal"),
         ({"session": [1, 2, 1, 2]}, "row 3 of the table: its session begins a second time"),
         ({"session": ["x", "y", "x", "y"], "trial": [1, 1, 2, 2]}, "names tell no order"),
         ({"trial": [2, 2, 1, 1]}, "row 2 of the table: its trial comes twice"),
@@ -341,7 +342,7 @@ def test_a_study_s_names_are_taken_as_they_are():
 )
 def test_transitions_are_read_from_all_choices_together_and_ties_are_left_out(counts, common):
     rows = [(0, *pair) for pair, count in counts.items() for _ in range(count)]
-    found = common_and_rare(pl.DataFrame(rows, ["unit", "choice", "outcome"], orient="row"))
+    found = common_and_rare(pl.DataFrame(rows, ["phase_index", "choice", "outcome"], orient="row"))
     assert {choice + outcome: is_common for _, choice, outcome, is_common in found.rows()} == common
 
 
@@ -350,10 +351,10 @@ def test_a_side_bias_does_not_invert_the_transitions():
     animal = np.repeat(np.arange(400), 30)
     choice, is_common = random.random((2, len(animal))) < [[0.9], [0.7]]
     outcome = (choice == is_common) ^ (animal % 2 == 1)  # counterbalanced
-    trials = pl.DataFrame({"unit": animal, "choice": choice, "outcome": outcome, "truth": is_common})
+    trials = pl.DataFrame({"phase_index": animal, "choice": choice, "outcome": outcome, "truth": is_common})
     trials = trials.cast({"choice": pl.String, "outcome": pl.String})
-    labelled = trials.join(common_and_rare(trials), ["unit", "choice", "outcome"])
-    inverted = labelled.filter(pl.col("common") != pl.col("truth"))["unit"].n_unique()
+    labelled = trials.join(common_and_rare(trials), ["phase_index", "choice", "outcome"])
+    inverted = labelled.filter(pl.col("common") != pl.col("truth"))["phase_index"].n_unique()
     # Only an animal that met more rare transitions than common ones can be misread; 0.6% do.
     assert inverted == (is_common.reshape(400, 30).sum(axis=1) < 15).sum() < 10
 
@@ -395,7 +396,7 @@ rule = [
 
 
 def test_a_note_of_forced_and_notes_named_like_our_working_columns():
-    inner = ("unit", "row", "subject", "sitting", "day", "len", "level", "free", "trials", "block", "won", "measure")
+    inner = ("phase_index", "session_index", "row", "source", "line", "count", "level", "free", "block", "measure")
     notes = ", ".join(f'{name} = "action"' for name in inner)
     notes += ', correct = "action == left", forced = "flip(0.5)", skip = "flip(0.1)"'
     study = lever_study(notes, episodes=50, until={"correct": 0.8, "over": 30})

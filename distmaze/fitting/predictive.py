@@ -15,6 +15,7 @@ from distmaze.fitting.subjects import Subject
 from distmaze.fitting.tasks import is_of_a_study, task_numbers
 from distmaze.trials.measures.names import SIMULATED
 from distmaze.trials.measures.per_animal import of_each_animal
+from distmaze.trials.table import validated
 from distmaze.trials.tabulating import Tabulator
 from distmaze.world.trials import TrialReader
 
@@ -37,7 +38,7 @@ def behaviour_table(plan: Plan, done: Done, ranked: list[str]) -> pl.DataFrame:
 
     def measured(trials: pl.DataFrame, label: str, model: str) -> pl.DataFrame:
         trials = _lower_case(trials).with_columns(group=pl.lit(label))
-        return of_each_animal(trials, criteria, options=options).with_columns(model=pl.lit(model))
+        return of_each_animal(validated(trials), criteria, options=options).with_columns(model=pl.lit(model))
 
     parts = []
     for group in groups:

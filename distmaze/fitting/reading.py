@@ -8,8 +8,9 @@ from polars import col
 
 from distmaze.errors import some_of
 from distmaze.fitting.subjects import Subject
-from distmaze.trials.reading.log import check_rewards, is_trial
-from distmaze.trials.reading.places import counted
+from distmaze.trials.places import counted
+from distmaze.trials.reading.rewards import check_rewards_are_used
+from distmaze.trials.table import is_trial
 
 _FORCED = "forced, which teach"
 
@@ -17,7 +18,7 @@ _FORCED = "forced, which teach"
 def how_it_was_read(log: pl.DataFrame, subjects: list[Subject], actions: Sequence[str]) -> list[str]:
     """Sentences that account for every row and reward. A log whose rewards all went unused is refused."""
     used = col("row").is_in(np.unique(np.concatenate([subject.row for subject in subjects])).tolist())
-    check_rewards(log, used)
+    check_rewards_are_used(log, used)
     log = log.with_columns(reason=_why_not_scored(log, used))
     animals = [subject.name for subject in subjects]
     return [

@@ -9,9 +9,9 @@ from polars import col
 
 from distmaze.errors import DistmazeError
 from distmaze.fitting.config import FitFile, ModelEntry
+from distmaze.trials.places import refuse
 from distmaze.trials.reading.config import LogFormat
 from distmaze.trials.reading.log import in_order
-from distmaze.trials.reading.places import refuse
 
 _SESSION = ["animal", "session"]
 _NOT_DATA = ("row", "source", "line", "session_index")

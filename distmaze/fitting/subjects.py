@@ -16,7 +16,7 @@ from distmaze.agents.loops import Steps
 from distmaze.errors import DistmazeError
 from distmaze.fitting.routes import Routes, Way
 from distmaze.fitting.tasks import Tasks, is_of_a_study, task_numbers
-from distmaze.trials.reading.places import place_of, refuse
+from distmaze.trials.places import place_of, refuse
 from distmaze.world.task import Names, Task, matching
 
 _USUAL = {"skip": 0.0, "forced": 0.0, "learning": 1.0}  # where a cell or its column is missing
@@ -67,7 +67,6 @@ def subjects_of(log: pl.DataFrame, tasks: Tasks, folds: int) -> list[Subject]:
         log = log.with_columns(text.alias(name))
 
     used = log.filter(col("skip") == 0, col("choice").is_not_null() | col("path").is_not_null())
-    refuse(used.filter(col("reward").is_null()), "has a choice but no reward; write 0 for none")
     used = used.with_columns(_task=task_numbers(used, tasks))
     refuse(used.filter(col("_task").is_null()), "the study has no phase '{phase}' for group '{group}'; mend the row")
 

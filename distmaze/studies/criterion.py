@@ -18,7 +18,7 @@ class Watch:
 
     def stop(self, outcomes: np.ndarray, clock: np.ndarray) -> int | None:
         """Given the next steps, the phase's steps up to the trial that meets the criterion; None if none does."""
-        model, (column, _, over) = self._read.task.model, self._criterion
+        model, over = self._read.task.model, self._criterion.over
         outcomes, clock = steps = np.hstack([self._unfinished, [outcomes, clock]]).astype(int)
         ends_trial = model.ends_trial[outcomes] | (clock == model.steps - 1)
         finished = int(np.flatnonzero(ends_trial).max(initial=-1)) + 1
@@ -28,12 +28,13 @@ class Watch:
 
         clock[0] = 0  # a log begins with a session's first step
         trials = self._read(Log.of(outcomes[:finished], clock[:finished], model.ends_trial))
-        counted = ~(np.isnan(trials.correct) | trials.forced | trials.skipped)
+        by_trial = self._criterion.values_of(trials, self._read)
+        counted = ~np.isnan(by_trial)
         trial_ends = self._steps_read + (trials.first + trials.steps)[counted]
         self._steps_read += finished
 
         earlier = len(self._recent)
-        values = np.concatenate([self._recent, getattr(trials, column)[counted]])
+        values = np.concatenate([self._recent, by_trial[counted]])
         self._recent = values[max(0, len(values) - over + 1) :]
         met = np.flatnonzero(self._criterion.is_met(values))
         if not len(met):

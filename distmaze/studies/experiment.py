@@ -19,6 +19,7 @@ from distmaze.trials.measures.names import are_numbers
 from distmaze.trials.measures.per_animal import UNDERSTOOD, of_each_animal
 from distmaze.trials.statistics.comparisons import seeds_in_names
 from distmaze.trials.summary import Measures
+from distmaze.trials.table import validated
 from distmaze.trials.tabulating import Tabulator
 from distmaze.world.loading import finite, task_for
 from distmaze.world.task import Task
@@ -132,7 +133,7 @@ class Experiment:
         for trials in self._parts_of_trials():
             if file:
                 write_frame(file, trials, header=not parts, own_text=("animal", "group", "phase"))
-            parts.append(of_each_animal(trials, criteria, list(levels), numeric, options))
+            parts.append(of_each_animal(validated(trials), criteria, list(levels), numeric, options))
         if not parts:
             raise DistmazeError(f"{self._folder}: has no trials; it needs a [[phase]], and an animal that has finished")
 

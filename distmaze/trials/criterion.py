@@ -4,6 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from distmaze.trials.correct import are_named_as_choices, correctness, success
+from distmaze.world.trials import NOT_NOTED, TrialReader, Trials
+
 _ROUNDING = 1e-9  # so that 16 correct of 20 meets a level of 0.8
 
 
@@ -13,6 +16,15 @@ class Criterion(NamedTuple):
     column: str = "correct"
     level: float = 0.8
     over: int = 20
+
+    def values_of(self, trials: Trials, reader: TrialReader) -> np.ndarray:
+        """Each trial's value of `column`, or NaN if the trial does not count. `reader` is what gave the `trials`.
+
+        Trials that are forced, marked to skip or unfinished do not count.
+        """
+        values = _successes(trials, reader) if self.column == "correct" else getattr(trials, self.column)
+        is_unfinished = np.isnan(trials.correct)
+        return np.where(trials.forced | trials.skipped | is_unfinished, np.nan, values)
 
     def is_met(self, values: np.ndarray) -> np.ndarray:
         """For each of consecutive trials, whether the criterion holds once that trial is over.
@@ -31,3 +43,19 @@ class Criterion(NamedTuple):
     def _window_sums(self, values: np.ndarray) -> np.ndarray:
         totals = np.append(0, values.cumsum())
         return totals[self.over :] - totals[: -self.over]
+
+
+def _successes(trials: Trials, reader: TrialReader) -> np.ndarray:
+    """`success` for a model animal's trials, as the measures will find it in their table."""
+    unknown = np.full(len(trials.first), np.nan)
+    failed = trials.notes["choice"] == NOT_NOTED
+    marked = trials.correct if reader.knows_correct else unknown
+    on_target = unknown
+    has_targets = are_named_as_choices(set(reader.targets), set(reader.options))
+    if has_targets and not reader.knows_correct:
+        targets = reader.values(trials, "target")
+        on_target = np.where(failed | (targets == ""), np.nan, reader.values(trials, "choice") == targets)
+
+    has_answers = np.full(len(trials.first), reader.knows_correct or has_targets)
+    correct = correctness(marked, on_target, failed, has_answers)
+    return success(correct, paid=trials.correct, has_answers=has_answers)

@@ -9,6 +9,9 @@ CORRECT = "percent correct"
 REWARDED = "percent rewarded"
 TO_CRITERION = "trials to criterion"
 REACHED = "reached criterion"
+LATENCY = "latency"
+WIN_STAY = "win-stay"
+LOSE_SHIFT = "lose-shift"
 AROUND = "choice around a reversal"
 STAYING = "stay probability"
 ERRORS = "errors"
@@ -18,10 +21,12 @@ BY_CHAMBER = "occupancy by chamber"
 # Parts of names, such as "percent by choice" and "mean delay by session".
 SHARES = "percent by "
 CHOOSING = "percent choosing "
+TOTAL = "total "
 MEAN = "mean "
 BY_SESSION = " by session"
 
 NO_LEVEL = "none"  # the level of a trial that has no choice, or no value of a note
+CHOICE_CALLED_NONE = "none (chosen)"  # the level of a real choice whose name is that
 SIMULATED = "{group}: {model}"  # in a fit to several groups, the name of a model's simulations of one
 
 

@@ -1,184 +1,131 @@
-"""One reading of a table of trials, whether a study, a lab or a fitted model made it.
+"""Which trials count, and how each went: the columns that all measures share."""
 
-Which trials count, and which are correct, is decided here and nowhere else.
-"""
+from collections.abc import Sequence
 
-import re
-from collections.abc import Sequence, Set
-
+import numpy as np
 import polars as pl
 from polars import col
 
-from distmaze.errors import DistmazeError
-from distmaze.trials.measures.names import KEYS
-from distmaze.trials.reading import words
+from distmaze.trials.correct import are_named_as_choices, correctness, success
+from distmaze.trials.frames import first_of_run, starts
+from distmaze.trials.table import NAMES, NUMBERS, TEXTS, TrialTable, animal_index, as_text, is_marked
 from distmaze.world.trials import ZONE_PREFIX
 
-NOTE_PREFIX = "note "  # keeps users' names apart from those of our working columns
-TEXTS = ("choice", "outcome", "target", "error")
-NUMBERS = ("reward", "correct", "correct_known", "trial", "steps", "updates", "forced", "skip", "learning")
-_SPELT = dict.fromkeys(words.MISSING) | words.TRUTH_VALUES
-_ALTERNATIVES = (  # names that are plainly those of one task's choices
-    {"left", "right", "centre", "center", "middle"},
-    {"north", "south", "east", "west"},
-    {"up", "down"},
-    {"l", "r"},
-    {"a", "b"},
-    {"0", "1"},
-    {"1", "2"},
-    {"-1", "1"},
-)
-_STALL = 0.1  # the share of a session beyond which an unfinished trial is no accident of timing
+NOTE_PREFIX = "note "  # keeps the names of a task's notes apart from those of the columns below
+_STALL_SHARE = 0.1  # the share of a session beyond which an unfinished trial is no accident of timing
 
 
-def starts(run: str) -> pl.Expr:
-    """Whether a row is the first of a run of equal values in that column."""
-    return col(run).ne_missing(col(run).shift())
+def scored(table: TrialTable, notes: Sequence[str] = (), options: Sequence[str] = ()) -> pl.DataFrame:
+    """The table's own columns, without the rows that are marked to skip, and with these added:
 
+        animal_index        numbers the animals
+        phase_index         numbers each animal's each phase, through the whole table; a measure has a value for each
+        session_index       likewise numbers each session of each phase
+        session_in_phase    counts the sessions of a phase, from 1
+        free                the trial was not forced
+        unfinished          the session's end cut it short
+        counts              it was finished, or the animal had stalled in it
+        correct             1 or 0; null where no right answer is known
+        rewarded            1 or 0
+        success             `correct` or, throughout a phase that has no right answers, whether the trial paid
 
-def first_of_run(column: str, run: str) -> pl.Expr:
-    """A column's value at the start of each run of another; several times quicker than a window."""
-    return pl.when(starts(run)).then(col(column)).forward_fill()
-
-
-def prepared(table: pl.DataFrame, notes: Sequence[str] = (), options: Sequence[str] = ()) -> pl.DataFrame:
-    """The columns that measures use, with each animal's trials together.
-
-    `notes` names further columns to keep, and `options` is what can be chosen, if that is known. These are added:
-        subject, unit, sitting: a number for each animal, each of its phases, and each session in a phase
-        day: the session's number within the phase
-        free: the trial was not forced
-        unfinished: the session's end cut it short
-        counts: it was finished, or the animal had stalled in it
-        correct, rewarded: 1 or 0; `correct` is null where no right answer is known
-        success: `correct`, or `rewarded` throughout a phase that has no right answers
-        given_correct: the table's own `correct`, which is what a phase's `until` saw
+    Args:
+        table: the trials.
+        notes: further columns to keep, each under `NOTE_PREFIX` and its name.
+        options: all that can be chosen, if that is known.
     """
-    table = _numbered(by_animal(_typed(table, notes)))
-    table = table.filter(col("skip").fill_null(0) == 0) if "skip" in table.columns else table
-    table = table.with_columns(free=col("forced").fill_null(0) == 0)
-    return _scored(_with_unfinished(table), options)
+    ours = [
+        name for name in table.columns if name in (*NAMES, *TEXTS, *NUMBERS, "path") or name.startswith(ZONE_PREFIX)
+    ]
+    kept_notes = [as_text(table[name]).alias(NOTE_PREFIX + name) for name in notes if name in table.columns]
+    trials = _with_indices(table.select(*ours, *kept_notes))
+    if "skip" in trials.columns:
+        trials = trials.filter(~is_marked(trials, "skip"))
+    trials = trials.with_columns(free=~is_marked(trials, "forced"))
+    trials = _with_unfinished(trials)
+    return _with_results(trials, options)
 
 
-def _typed(table: pl.DataFrame, notes: Sequence[str]) -> pl.DataFrame:
-    usual = {"group": pl.lit("all"), "phase": pl.lit("all"), "forced": pl.lit(0)}
-    table = table.with_columns(value.alias(name) for name, value in usual.items() if name not in table.columns)
-    present = table.columns
-    numbers = [name for name in present if name in NUMBERS or name.startswith(ZONE_PREFIX)]
-    table = table.select(
-        col(KEYS).cast(pl.String),
-        *(col(name) for name in ("session", "path") if name in present),
-        *(as_text(table[name]) for name in TEXTS if name in present),
-        *(as_numbers(table[name]) for name in numbers),
-        *(as_text(table[name]).alias(NOTE_PREFIX + name) for name in notes if name in present),
-    )
-    if "correct" in present and not table["correct"].drop_nulls().is_in([0.0, 1.0]).all():
-        raise DistmazeError("the column 'correct' must hold 0 or 1; recode it")
-    return table
+def _with_indices(trials: pl.DataFrame) -> pl.DataFrame:
+    trials = trials.with_columns(animal_index=animal_index())
+    trials = trials.with_columns(phase_index=pl.struct("animal_index", "phase").rle_id())
+    trials = trials.with_columns(session_index=pl.struct("phase_index", "session").rle_id())
+    first_session = first_of_run("session_index", "phase_index")
+    trials = trials.with_columns(session_in_phase=1 + col("session_index") - first_session)
+
+    # A phase that comes again is another phase: A, B, A (2).
+    occurrence = col("phase_index").cum_count().over("animal_index", "phase")
+    name = pl.when(occurrence > 1).then(pl.format("{} ({})", "phase", occurrence)).otherwise("phase")
+    phase_names = trials.filter(starts("phase_index")).select(name).to_series()
+    return trials.with_columns(phase=phase_names.gather(trials["phase_index"]))
 
 
-def as_text(column: pl.Series) -> pl.Series:
-    """With null for an empty cell."""
-    if column.dtype == pl.Duration:
-        column = column.dt.total_days(fractional=True)
-    if column.dtype.is_float():  # pandas makes floats of whole numbers that have a blank among them
-        return column.cast(pl.String).str.strip_suffix(".0")
-    return column.cast(pl.String).replace("", None)
-
-
-def as_numbers(column: pl.Series) -> pl.Series:
-    """True and false are 1 and 0, and a word for a missing value is null. Any other text is refused."""
-    if column.dtype.is_integer():
-        return column.cast(pl.Float64)
-    if column.dtype in (pl.String, pl.Categorical, pl.Enum):
-        column = column.cast(pl.String).str.strip_chars().str.to_lowercase().replace(_SPELT)
-    numbers = column.cast(pl.Float64, strict=False)
-    unread = column.filter(numbers.is_null() | numbers.is_infinite()).drop_nulls()
-    if len(unread):
-        raise DistmazeError(
-            f"the column '{column.name}' must hold numbers, but has '{unread[0]}'; recode it, or drop it"
-        )
-    return numbers.fill_nan(None)
-
-
-def by_animal(table: pl.DataFrame) -> pl.DataFrame:
-    """Each animal's trials together, in the order given, with `subject` numbering the animals."""
-    subject = (starts("group") | starts("animal")).cum_sum() - 1
-    table = table.with_columns(subject=subject)
-    if not table.filter(starts("subject")).select("group", "animal").is_duplicated().any():
-        return table
-    table = table.sort(col("subject").min().over("group", "animal"), maintain_order=True)
-    return table.with_columns(subject=subject)
-
-
-def _numbered(table: pl.DataFrame) -> pl.DataFrame:
-    table = table.with_columns(unit=pl.struct("subject", "phase").rle_id())
-    table = table.with_columns(sitting=pl.struct("unit", "session").rle_id())
-    table = table.with_columns(day=1 + col("sitting") - first_of_run("sitting", "unit"))
-    if "trial" not in table.columns:
-        table = table.with_columns(trial=1 + pl.int_range(pl.len()).over("subject", "session"))
-
-    visit = col("unit").cum_count().over("subject", "phase")  # a phase that comes again is another
-    name = pl.when(visit > 1).then(pl.format("{} ({})", "phase", visit)).otherwise("phase")
-    names = table.filter(starts("unit")).select(name).to_series()
-    return table.with_columns(phase=names.gather(table["unit"]))
-
-
-def _with_unfinished(table: pl.DataFrame) -> pl.DataFrame:
+def _with_unfinished(trials: pl.DataFrame) -> pl.DataFrame:
     """A session's end often falls in the middle of a trial, which then says nothing about the animal.
 
     But if it took much of the session, and longer than the animal has shown that it needs, the animal had stalled.
     """
-    if not {"correct", "steps"} <= set(table.columns):
-        return table.with_columns(unfinished=False, counts=True)
-    closes_session = col("sitting").ne_missing(col("sitting").shift(-1))
-    table = table.with_columns(unfinished=closes_session & col("correct").is_null() & col("steps").is_not_null())
-    table = table.with_columns(session_steps=col("steps").sum().over("sitting"))
-    quickest = pl.when(~col("unfinished")).then("steps").min().over("unit").fill_null(0)
-    cut_by_phase = starts("sitting")  # a trial that has a whole session is judged, so this one's session was cut too
-    span = (
-        pl.when(cut_by_phase).then(col("steps").sum().over("unit")).otherwise(col("session_steps").max().over("unit"))
+    if not {"correct", "steps"} <= set(trials.columns):
+        return trials.with_columns(unfinished=False, counts=True)
+    steps = col("steps")
+    ends_session = col("session_index").ne_missing(col("session_index").shift(-1))
+    trials = trials.with_columns(
+        unfinished=ends_session & col("correct").is_null() & steps.is_not_null(),
+        session_steps=steps.sum().over("session_index"),
     )
-    stalled = (col("steps") > quickest) & (col("steps") > _STALL * span)
-    return table.with_columns(counts=~col("unfinished") | stalled)
+
+    quickest_trial = pl.when(~col("unfinished")).then(steps).min().over("phase_index").fill_null(0)
+    longest_session = col("session_steps").max().over("phase_index")
+    whole_phase = steps.sum().over("phase_index")
+    # A trial that takes a whole session is judged. So if one is alone and unfinished, the phase's end cut its session.
+    is_alone_in_session = starts("session_index")
+    time_available = pl.when(is_alone_in_session).then(whole_phase).otherwise(longest_session)
+    has_stalled = (steps > quickest_trial) & (steps > _STALL_SHARE * time_available)
+    return trials.with_columns(counts=~col("unfinished") | has_stalled)
 
 
-def _scored(table: pl.DataFrame, options: Sequence[str]) -> pl.DataFrame:
-    given = col("correct") if "correct" in table.columns else pl.lit(None, pl.Float64)
-    known = col("correct_known").fill_null(1) != 0 if "correct_known" in table.columns else pl.lit(True)
-    table = table.with_columns(given_correct=given, correct=pl.when(known).then(given))
-    says_so = known if "correct_known" in table.columns else pl.lit(False)
-    is_judged = col("correct").is_not_null()
-    if "target" in table.columns and targets_are_choices(table, options):
-        on_target = col("choice") == col("target")
-        table = table.with_columns(col("correct").fill_null(pl.when(~col("unfinished")).then(on_target)))
-        is_judged |= col("target").is_not_null() & ~col("unfinished")  # even if the animal never chose
+def _with_results(trials: pl.DataFrame, options: Sequence[str]) -> pl.DataFrame:
+    """Gather from the table what `correctness` and `success` need, and add their results."""
+    unknown = pl.lit(None, pl.Float64)
+    given = col("correct") if "correct" in trials.columns else unknown
+    marked = given
+    declares_answers = pl.lit(False)
+    if "correct_known" in trials.columns:
+        declares_answers = col("correct_known").fill_null(1) != 0
+        marked = pl.when(declares_answers).then(given)
+
+    on_target = unknown
+    has_answer = marked.is_not_null()
+    if "target" in trials.columns and targets_are_choices(trials, options):
+        on_target = pl.when(~col("unfinished")).then(col("choice") == col("target"))
+        has_answer |= col("target").is_not_null() & ~col("unfinished")  # even if the animal never chose
 
     failed = col("unfinished") | col("choice").is_null()
-    has_answers = says_so | is_judged.any().over("unit")
-    table = table.with_columns(has_answers=has_answers)
-    table = table.with_columns(
-        correct=col("correct").fill_null(pl.when(failed & col("has_answers")).then(0)).cast(pl.Int8),
-        rewarded=(col("reward") > 0).fill_null(pl.when(failed).then(False)).cast(pl.Int8),
+    rewarded = (col("reward") > 0).fill_null(pl.when(failed).then(False)).cast(pl.Int8)
+    trials = trials.with_columns(rewarded=rewarded, has_answer=has_answer)
+    facts = trials.select(
+        "phase_index",
+        marked=marked,
+        on_target=on_target.cast(pl.Float64),
+        failed=failed,
+        paid=pl.coalesce(given, "rewarded").cast(pl.Float64),  # where there is no right answer, `correct` means paid
+        has_answers=declares_answers | col("has_answer").any().over("phase_index"),
     )
-    return table.with_columns(success=pl.when("has_answers").then("correct").otherwise("rewarded"))
+
+    has_answers = facts["has_answers"].to_numpy()
+    correct = correctness(
+        facts["marked"].to_numpy(), facts["on_target"].to_numpy(), facts["failed"].to_numpy(), has_answers
+    )
+    successes = success(correct, facts["paid"].to_numpy(), has_answers)
+    return trials.with_columns(correct=_as_flags(correct), success=_as_flags(successes))
 
 
-def targets_are_choices(table: pl.DataFrame, options: Sequence[str] = ()) -> bool:
-    """A target that is no choice, such as the name of a rule, does not tell which choice was right.
-
-    One that was never chosen is a choice if it is among the `options`, or is named as the choices are.
-    """
-    targets = set(table["target"].drop_nulls().unique())
-    return are_named_as_choices(targets, {*options, *table["choice"].drop_nulls().unique()})
+def _as_flags(values: np.ndarray) -> pl.Series:
+    return pl.Series(values, nan_to_null=True).cast(pl.Int8)
 
 
-def are_named_as_choices(targets: Set[str], choices: Set[str]) -> bool:
-    """Whether some target is among the choices, or all are plainly alternatives to them."""
-    if targets & choices:
-        return True
-    if not targets or not choices:
-        return False
-    names = {name.lower() for name in targets | choices}
-    stems = {re.sub(r"(?<=[^\d.-])-?\d+$", "#", name) for name in names}  # arm1 and arm2 share one
-    return len(stems) == 1 or any(names <= alternatives for alternatives in _ALTERNATIVES)
+def targets_are_choices(trials: pl.DataFrame, options: Sequence[str] = ()) -> bool:
+    """Whether the column `target` tells the right choice. `options` are choices that the table may not show."""
+    targets = set(trials["target"].drop_nulls().unique())
+    choices = {*options, *trials["choice"].drop_nulls().unique()}
+    return are_named_as_choices(targets, choices)

@@ -14,23 +14,23 @@ Usual = dict[str, set[str]]  # each choice's usual outcome; several, if the evid
 
 
 def common_and_rare(trials: pl.DataFrame) -> pl.DataFrame:
-    """Rows of unit, choice, outcome and `common`, without the transitions on which the evidence is tied.
+    """Rows of phase_index, choice, outcome and `common`, without the transitions on which the evidence is tied.
 
     Each animal's phase is read alone, since transitions may be counterbalanced over animals, or reversed in a phase.
     """
-    tallies = trials.drop_nulls(["choice", "outcome"]).group_by("unit", "choice", "outcome").len()
-    by_unit: dict[int, Counts] = defaultdict(Counter)
-    for unit, choice, outcome, count in tallies.iter_rows():
-        by_unit[unit][choice, outcome] = count
+    tallies = trials.drop_nulls(["choice", "outcome"]).group_by("phase_index", "choice", "outcome").len()
+    by_phase: dict[int, Counts] = defaultdict(Counter)
+    for phase, choice, outcome, count in tallies.iter_rows():
+        by_phase[phase][choice, outcome] = count
 
     rows = []
-    for unit, counts in by_unit.items():
+    for phase, counts in by_phase.items():
         usual = _usual_outcomes(counts)
         for choice, outcome in counts:
             is_common = outcome in usual[choice]
             is_tied = is_common and len(usual[choice]) > 1
             if not is_tied:
-                rows.append((unit, choice, outcome, is_common))
+                rows.append((phase, choice, outcome, is_common))
     schema = {**tallies.drop("len").schema, "common": pl.Boolean()}
     return pl.DataFrame(rows, schema, orient="row")
 

@@ -1,13 +1,12 @@
 """The keys of a config that say how a lab's log is written."""
 
 import re
-import unicodedata
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from distmaze.documents import AnyCase, OneOrMore, Schema, lower_keys
-from distmaze.trials.reading.words import plain_number
+from distmaze.trials.spelling import cell_key
 from distmaze.world.language.schema import Term
 
 Lowered = AfterValidator(lower_keys)
@@ -15,12 +14,7 @@ SessionOrder = Literal["as listed", "by number", "as decimals", "by date", "day 
 FILE_NAME_FIELD = re.compile(r"\{(animal|session|group)\}")
 
 
-def code_key(cell: str) -> str:
-    """The spelling under which a cell is looked up in `codes`."""
-    return plain_number(unicodedata.normalize("NFC", cell).strip().lower())
-
-
-def _by_code_key(given: Any) -> Any:
+def _by_cell_key(given: Any) -> Any:
     if not isinstance(given, dict):
         return given
     codes: dict[str, Any] = {}
@@ -28,7 +22,7 @@ def _by_code_key(given: Any) -> Any:
         # TOML reads the bare key 1.0 as the key 0 in a table called 1.
         entries = {f"{key}.{part}": one for part, one in value.items()} if isinstance(value, dict) else {key: value}
         for theirs, ours in entries.items():
-            if codes.setdefault(code_key(str(theirs)), ours) != ours:
+            if codes.setdefault(cell_key(str(theirs)), ours) != ours:
                 raise ValueError(f"'{theirs}' is given twice, in different spellings; keep one")
     return codes
 
@@ -47,7 +41,7 @@ class LogFormat(Schema):
     sheets: OneOrMore[str] = Field(default_factory=list)
     file_name: Annotated[str, AfterValidator(_file_name_pattern)] | None = None
     columns: Annotated[dict[str, OneOrMore[str]], Lowered] = Field(default_factory=dict)
-    codes: Annotated[dict[str, Annotated[dict[str, Term], BeforeValidator(_by_code_key)]], Lowered] = Field(
+    codes: Annotated[dict[str, Annotated[dict[str, Term], BeforeValidator(_by_cell_key)]], Lowered] = Field(
         default_factory=dict
     )
     decimal: Literal[".", ","] | None = None

@@ -3,8 +3,8 @@
 import polars as pl
 from polars import col
 
-from distmaze.trials.reading.places import refuse
-from distmaze.trials.reading.words import TRUTH_VALUES
+from distmaze.trials.places import refuse
+from distmaze.trials.spelling import TRUTH_VALUES
 
 _SPACERS = "'\u2019 \u00a0\u202f"  # between thousands, whatever the decimal mark
 

@@ -6,17 +6,18 @@ import polars as pl
 from polars import col
 
 from distmaze.errors import some_of
-from distmaze.trials.reading.cells import SPREADSHEET_ERROR, verbatim
-from distmaze.trials.reading.config import LogFormat, code_key
+from distmaze.trials.places import literal, refuse
+from distmaze.trials.reading.cells import AMBIGUOUS_NUMBERS, SPREADSHEET_ERROR, may_be_values_of, verbatim
+from distmaze.trials.reading.config import LogFormat
 from distmaze.trials.reading.decimals import any_number
-from distmaze.trials.reading.places import literal, refuse
-from distmaze.trials.reading.raw_table import NAMES, NUMBERS, RawTable, Sources
-from distmaze.trials.reading.words import may_be_flags
+from distmaze.trials.reading.raw_table import NUMBERS, ColumnKeys, RawTable
+from distmaze.trials.spelling import cell_key
+from distmaze.trials.table import NAMES
 from distmaze.world.task import Task
 from distmaze.world.trials import TrialReader
 
 # Labs use these titles for other things too.
-_COMMON_WORDS = ("chamber", "texture", "target", "error", "path", "correct", "steps", "learning")
+_COMMON_WORDS = ("chamber", "texture", "target", "error", "path", *AMBIGUOUS_NUMBERS)
 
 
 def task_values(tasks: Sequence[Task]) -> dict[str, list[str]]:
@@ -31,17 +32,17 @@ def task_values(tasks: Sequence[Task]) -> dict[str, list[str]]:
 
 
 def unrelated_columns(
-    table: RawTable, sources: Sources, file: LogFormat, tasks: Sequence[Task], values: dict[str, list[str]]
+    raw: RawTable, columns: ColumnKeys, config: LogFormat, tasks: Sequence[Task], values: dict[str, list[str]]
 ) -> list[str]:
     """The columns that have one of our names, which the config does not mention, and hold nothing of that kind."""
     unrelated = []
-    for name, keys in sources.items():
-        if name in file.columns or name in file.codes:
+    for name, keys in columns.items():
+        if name in config.columns or name in config.codes:
             continue
-        if name in (*NAMES, "trial") and (table.cells[keys[0]] == "").all():
+        if name in (*NAMES, "trial") and (raw.cells[keys[0]] == "").all():
             unrelated.append(name)
         elif name in _COMMON_WORDS:
-            cells = verbatim(table.cells[keys[0]].unique()).drop_nulls()
+            cells = verbatim(raw.cells[keys[0]].unique()).drop_nulls()
             if len(cells) and not _holds_any(name, cells, tasks, values):
                 unrelated.append(name)
     return unrelated
@@ -56,16 +57,15 @@ def _holds_any(name: str, cells: pl.Series, tasks: Sequence[Task], values: dict[
     """Whether any of the cells is what our column of this name would hold."""
     if name == "path":
         return _holds_steps(cells, tasks)
-    keys = set(map(code_key, cells))
+    keys = set(map(cell_key, cells))
     if name in NUMBERS:
         numbers = set(any_number(cells).drop_nulls())
-        holds_ours = bool(numbers) if name == "steps" else may_be_flags(numbers)
-        return holds_ours or any(map(SPREADSHEET_ERROR.fullmatch, keys))
+        return may_be_values_of(name, numbers) or any(map(SPREADSHEET_ERROR.fullmatch, keys))
     if name == "chamber":
         known = _first_chambers(tasks)
     else:
         known = values.get(name, values["choice"] if name == "target" else [])
-    return name in variables_of(tasks) or not keys.isdisjoint(map(code_key, known))
+    return name in variables_of(tasks) or not keys.isdisjoint(map(cell_key, known))
 
 
 def _holds_steps(cells: pl.Series, tasks: Sequence[Task]) -> bool:
@@ -86,13 +86,6 @@ def _first_chambers(tasks: Sequence[Task]) -> list[str]:
 
 def check_values(trials: pl.DataFrame, values: dict[str, list[str]]) -> None:
     """Refuse a cell that is not among its column's values. `trials` are the rows that will be used."""
-    for name in ("correct", "learning"):
-        if name in trials.columns:
-            refuse(
-                trials.filter(~col(name).is_in([0.0, 1.0])),
-                f"{name} is {{{name}:g}}; write 0 or 1, or translate it under [codes.{name}]. "
-                f"If the column means something else, write {name} = [] under [columns]",
-            )
     if "path" in trials.columns:  # a path tells everything
         trials = trials.filter(col("path").is_null())
     for name, known in values.items():

@@ -8,12 +8,13 @@ import polars as pl
 from polars import col
 
 from distmaze.errors import DistmazeError, some_of
-from distmaze.trials.reading.cells import labelled_numbers, verbatim
+from distmaze.trials.places import quoted, refuse
+from distmaze.trials.reading.cells import verbatim
 from distmaze.trials.reading.decimals import any_number
 from distmaze.trials.reading.order.dates import HOUR, dated, is_time, times_of
-from distmaze.trials.reading.places import quoted, refuse
-from distmaze.trials.reading.raw_table import RawTable, Sources
-from distmaze.trials.reading.words import plain_number
+from distmaze.trials.reading.raw_table import ColumnKeys, RawTable
+from distmaze.trials.reading.trial_numbers import labelled_numbers
+from distmaze.trials.spelling import plain_number
 
 # These are matched with a title's words, in lower case and one space apart.
 _NUMBERED = r" ?(id|name|number|num|nr|no|n|index|idx|code|count)?"
@@ -45,14 +46,14 @@ _LONGEST_BREAK = 6 * HOUR  # within a session
 _MOST_TIMES = 2000  # that are read from a column which is not used, as reading them is slow
 
 
-def check_unnamed(log: pl.DataFrame, table: RawTable, keys: Collection[str], open_questions: Collection[str]) -> None:
+def check_unnamed(log: pl.DataFrame, raw: RawTable, keys: Collection[str], open_questions: Collection[str]) -> None:
     """Refuse if one of the columns `keys` looks like one of our columns among `open_questions`.
 
     `log` has the animal and the session as they are otherwise read, and has the rows of `table`.
     """
     tests = {"animal": _is_animal, "session": _is_session, "trial": _is_trial, "forced": _is_forced}
     frame = log.select("source", "animal", "session", *{"trial"}.intersection(log.columns))
-    columns = {table.titles[key]: frame.with_columns(cell=verbatim(table.cells[key])) for key in keys}
+    columns = {raw.titles[key]: frame.with_columns(cell=verbatim(raw.cells[key])) for key in keys}
     for name, looks_like in tests.items():
         if name not in open_questions:
             continue
@@ -71,13 +72,13 @@ def check_unnamed(log: pl.DataFrame, table: RawTable, keys: Collection[str], ope
             raise _refusal(name, title, columns[title])
 
 
-def check_breaks(log: pl.DataFrame, table: RawTable, keys: Collection[str]) -> None:
+def check_no_long_breaks(log: pl.DataFrame, raw: RawTable, keys: Collection[str]) -> None:
     """Refuse if one of the columns `keys` has dates and times that show several sessions in what is read as one."""
     for key in keys:
-        column = log.select("source", "line", *_SESSION_KEY, cell=verbatim(table.cells[key])).drop_nulls("cell")
+        column = log.select("source", "line", *_SESSION_KEY, cell=verbatim(raw.cells[key])).drop_nulls("cell")
         if column.is_empty():
             continue
-        first, title = column["cell"][0], table.titles[key]
+        first, title = column["cell"][0], raw.titles[key]
         is_unix_time = _TIME.search(key) and re.fullmatch(r"1\d{9}(\.\d*)?", first)
         if is_unix_time or (is_time(first) and _are_dates(column["cell"])):
             timed = _with_values(column).sort("value").with_columns(title=pl.lit(title))
@@ -88,15 +89,15 @@ def check_breaks(log: pl.DataFrame, table: RawTable, keys: Collection[str]) -> N
             )
 
 
-def check_side_by_side(log: pl.DataFrame, table: RawTable, columns: Sources) -> None:
+def check_no_second_table(log: pl.DataFrame, raw: RawTable, columns: ColumnKeys) -> None:
     """Refuse if the titles of the choice and the reward come again with one ending, as a second table's would."""
     choice, reward = columns["choice"][0], columns["reward"][0]
     used = {key for keys in columns.values() for key in keys}
-    for key in table.titles.keys() - used:
+    for key in raw.titles.keys() - used:
         ending = key.removeprefix(choice)
-        if re.fullmatch(r"\.\d+", ending) and reward + ending in table.titles:
+        if re.fullmatch(r"\.\d+", ending) and reward + ending in raw.titles:
             raise DistmazeError(
-                f"{log['source'][0]}: '{table.titles[key]}' seems to begin a second table beside the first; "
+                f"{log['source'][0]}: '{raw.titles[key]}' seems to begin a second table beside the first; "
                 "put its rows under the first's, or rename that column"
             )
 

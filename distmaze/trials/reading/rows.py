@@ -1,4 +1,4 @@
-"""Rows that are no trials, and names that are written only once."""
+"""Rows of a sheet that are no trials: repeats of the header, totals and notes."""
 
 import re
 from collections.abc import Sequence
@@ -7,84 +7,111 @@ import polars as pl
 from polars import col
 
 from distmaze.storage.text_tables import column_key
-from distmaze.trials.reading.cells import text_of
-from distmaze.trials.reading.config import LogFormat, code_key
-from distmaze.trials.reading.places import left_out, refuse
-from distmaze.trials.reading.raw_table import NAMES, RawTable, Sources
-from distmaze.trials.reading.words import NOT_AVAILABLE
+from distmaze.trials.places import left_out, refuse
+from distmaze.trials.reading.config import LogFormat
+from distmaze.trials.reading.raw_table import ColumnKeys, RawTable
+from distmaze.trials.spelling import cell_key
+from distmaze.trials.table import NAMES
 
+# A label of a few words, such as "Total", "Session mean" or "Count of rewards".
 _TOTAL = r"(?i)^(\S+\s+){0,2}(sub)?(totals?|sums?|means?|averages?|avg|median|sd|sem|stdev|count)\b(\W+\S+){0,2}\W*$"
-_DITTO = r"""(?i)^(-? ?(["\u201c\u201d\u201e\u3003]+|''|,,) ?-?|ditto|do\.|idem)$"""
 
 
 def without_other_rows(
-    table: RawTable, sources: Sources, file: LogFormat, choices: Sequence[str], remarks: list[str]
+    raw: RawTable, columns: ColumnKeys, config: LogFormat, choices: Sequence[str], remarks: list[str]
 ) -> RawTable:
-    """Without empty rows, repeats of the header, and rows of totals. The last two are added to `remarks`."""
-    table = table.keeping(table.cells.select(pl.any_horizontal(pl.all() != "").fill_null(False)).to_series())
-    (key,) = sources["choice"]
-    cells = table.cells[key]
-    known = {*map(code_key, choices), *file.codes.get("choice", {})}
-    unknown = [cell for cell in cells.unique() if code_key(cell) not in known]
+    """Drop empty rows, repeats of the header, rows of totals, and notes. All but the first are added to `remarks`.
 
-    is_header = cells.is_in([cell for cell in unknown if column_key(cell) == key])
-    if not {"session", "trial"} & sources.keys():
+    `choices` are those of the task.
+    """
+    has_any_cell = pl.any_horizontal(pl.all() != "").fill_null(False)
+    raw = raw.keeping(raw.cells.select(has_any_cell).to_series())
+
+    (choice_key,) = columns["choice"]
+    choice_cells = raw.cells[choice_key]
+    known = {*map(cell_key, choices), *config.codes.get("choice", {})}
+    unknown = [cell for cell in choice_cells.unique() if cell_key(cell) not in known]
+    has_choice = ~choice_cells.is_in(unknown)
+
+    is_header = choice_cells.is_in([cell for cell in unknown if column_key(cell) == choice_key])
+    if "session" not in columns and "trial" not in columns:
         refuse(
-            table.places.filter(is_header),
+            raw.places.filter(is_header),
             "the header comes again, so another session may begin here; add a session column, or delete the line",
         )
-    is_total = cells.is_in(unknown) & ~is_header & _has_label_of_totals(table, sources)
-    remarks += left_out(table.places.filter(is_header), "repeating the header")
-    remarks += left_out(table.places.filter(is_total), "of totals or means")
-    has_choice = ~cells.is_in(unknown)
-    has_reward = table.cells.select(pl.any_horizontal(col(sources["reward"]) != "")).to_series()
+    is_total = ~has_choice & ~is_header & _has_label_of_totals(raw, columns)
+    remarks += left_out(raw.places.filter(is_header), "repeating the header")
+    remarks += left_out(raw.places.filter(is_total), "of totals or means")
+
+    has_reward = raw.cells.select(pl.any_horizontal(col(columns["reward"]) != "")).to_series()
     refuse(
-        table.places.filter(_may_have_shifted(table, sources), has_choice, has_reward),
+        raw.places.filter(_may_have_shifted(raw, columns), has_choice, has_reward),
         "has fewer cells than the other rows, so some may stand under the wrong titles; write NA for an empty cell",
     )
-    table = table.keeping(~is_header & ~is_total)
-    return table if {"animal", "session"} <= sources.keys() else _without_notes(table, sources, remarks)
+    raw = raw.keeping(~is_header & ~is_total)
+    if "animal" in columns and "session" in columns:  # then a note has no place, and is left out later
+        return raw
+    return _without_notes(raw, columns, remarks)
 
 
-def _may_have_shifted(table: RawTable, sources: Sources) -> pl.Series:
-    """The short rows, except those whose last used cell cannot have come from a column further right.
+def _has_label_of_totals(raw: RawTable, columns: ColumnKeys) -> pl.Series:
+    """Whether a word such as Total stands in the first column, or in one that places a trial or gives its choice."""
+    keys = [key for name in ("animal", "session", "trial", "choice") for key in columns.get(name, ())]
+    is_labelled = pl.repeat(False, len(raw.cells), eager=True)
+    for key in {raw.cells.columns[0], *keys}:
+        distinct = raw.cells[key].unique()
+        labels = distinct.filter(distinct.str.contains(_TOTAL)).to_list()
+        is_labelled |= raw.cells[key].is_in(labels).fill_null(False)
+    for key in columns.get("path", ()):
+        is_labelled &= ~raw.cells[key].str.contains(":")  # a row with steps is a trial, whatever its animal is called
+    return is_labelled
 
-    That takes a value which its own column has elsewhere, and of a kind that those columns never hold.
+
+def _may_have_shifted(raw: RawTable, columns: ColumnKeys) -> pl.Series:
+    """Marks the short rows, except those whose last used cell cannot have come from a column further right.
+
+    It cannot if its own column has that value elsewhere, and those columns never hold a value of that kind.
     """
-    used = {key for keys in sources.values() for key in keys}
-    in_doubt = table.places["is_short"]
-    for source in table.places.filter("is_short")["source"].unique():
-        keys = table.keys[source]
-        last = max(place for place, key in enumerate(keys) if key in used)
-        in_source = table.places["source"] == source
-        whole_rows = table.cells.filter(in_source & ~table.places["is_short"])
-        later_kinds = {_kind_of(cell) for key in keys[last + 1 :] for cell in whole_rows[key].unique() if cell}
-        own_values = [cell for cell in whole_rows[keys[last]].unique() if cell and _kind_of(cell) not in later_kinds]
+    unused = raw.unused_keys(columns)
+    is_short = raw.places["is_short"]
+    may_have_shifted = is_short
+    for source in raw.places.filter(is_short)["source"].unique():
+        keys = raw.keys[source]
+        last_used = max(place for place, key in enumerate(keys) if key not in unused)
+        is_in_source = raw.places["source"] == source
+        whole_rows = raw.cells.filter(is_in_source & ~is_short)
+        later_kinds = {_kind_of(cell) for key in keys[last_used + 1 :] for cell in whole_rows[key].unique() if cell}
         if later_kinds:
-            in_doubt &= ~(in_source & table.cells[keys[last]].is_in(own_values))
-    return in_doubt
+            own_values = whole_rows[keys[last_used]].unique()
+            telling_values = [cell for cell in own_values if cell and _kind_of(cell) not in later_kinds]
+            is_in_place = is_in_source & raw.cells[keys[last_used]].is_in(telling_values)
+            may_have_shifted = may_have_shifted & ~is_in_place
+    return may_have_shifted
 
 
 def _kind_of(cell: str) -> str:
-    """Such as "whole number"."""
     if re.fullmatch(r"-?\d+", cell):
         return "whole number"
-    return "fraction" if re.fullmatch(r"-?\d*[.,]\d+", cell) else "text"
+    if re.fullmatch(r"-?\d*[.,]\d+", cell):
+        return "fraction"
+    return "text"
 
 
-def _without_notes(table: RawTable, sources: Sources, remarks: list[str]) -> RawTable:
+def _without_notes(raw: RawTable, columns: ColumnKeys, remarks: list[str]) -> RawTable:
     """A line of text by itself is a note if it is under the table. Above trials, it may say whose they are."""
-    first = table.cells.columns[0]
-    if [first] == sources["choice"]:  # it will be refused as a choice
-        return table
-    holds_names = any(first in sources.get(name, ()) for name in NAMES)
-    is_alone = table.cells.select(pl.sum_horizontal(pl.all() != "") == 1).to_series()
-    column = table.column(first).with_columns(is_alone=is_alone)
+    first_key = raw.cells.columns[0]
+    if columns["choice"] == [first_key]:  # it will be refused as a choice
+        return raw
+    holds_names = any(first_key in columns.get(name, ()) for name in NAMES)
+    is_alone = raw.cells.select(pl.sum_horizontal(pl.all() != "") == 1).to_series()
+    column = raw.column(first_key).with_columns(is_alone=is_alone)
+
     cell = col("cell")
     is_text = cell.str.contains(r"\p{L}" if holds_names else r"\p{L}{3}")
-    is_a_value = (~col("is_alone")).any().over("cell")
-    holds_for_rows_below = cell.shift(-1).over("source").eq_missing("") & holds_names
-    column = column.with_columns(is_note=(is_text & ~is_a_value & ~holds_for_rows_below).fill_null(False))
+    is_value_elsewhere = (~col("is_alone")).any().over("cell")
+    names_the_rows_below = cell.shift(-1).over("source").eq_missing("") & holds_names
+    column = column.with_columns(is_note=(is_text & ~is_value_elsewhere & ~names_the_rows_below).fill_null(False))
+
     has_trials_below = (~col("is_note")).cum_sum(reverse=True).over("source") > 0
     refuse(
         column.filter(col("is_note") & has_trials_below),
@@ -92,56 +119,4 @@ def _without_notes(table: RawTable, sources: Sources, remarks: list[str]) -> Raw
         "put that in a column, or delete the line",
     )
     remarks += left_out(column.filter("is_note"), "of notes under the table")
-    return table.keeping(~column["is_note"])
-
-
-def _has_label_of_totals(table: RawTable, sources: Sources) -> pl.Series:
-    """Whether a word such as Total stands in the first column, or in one that places a trial or gives its choice."""
-    keys = [key for name in ("animal", "session", "trial", "choice") for key in sources.get(name, ())]
-    labelled = pl.repeat(False, len(table.cells), eager=True)
-    for key in {table.cells.columns[0], *keys}:
-        distinct = table.cells[key].unique()
-        labelled |= table.cells[key].is_in(distinct.filter(distinct.str.contains(_TOTAL)).to_list()).fill_null(False)
-    for key in sources.get("path", ()):
-        labelled &= ~table.cells[key].str.contains(":")  # a row with steps is a trial, whatever its animal is called
-    return labelled
-
-
-def name_columns(table: RawTable, sources: Sources, file: LogFormat) -> pl.DataFrame:
-    """The animal, session, group and phase, as far as columns give them. One made of several columns joins them."""
-    parts = {
-        (name, key): text_of(_without_dittos(table.column(key)), name, file.codes.get(name, {}))
-        for name in NAMES
-        for key in sources.get(name, ())
-    }
-    if not parts:
-        return table.places.select("source", "line")
-    written = pl.DataFrame({str(place): part for place, part in enumerate(parts.values())})
-    repeats = written.select(pl.all_horizontal(pl.all().eq_missing(pl.all().shift()))).to_series()
-    repeats &= table.places["source"].eq_missing(table.places["source"].shift())
-
-    names = {}
-    for name in dict.fromkeys(name for name, _ in parts):
-        filled = [_filled(parts[name, key], name, repeats, table.places["source"]) for key in sources[name]]
-        names[name] = pl.select(pl.concat_str(filled, separator=" ")).to_series()
-    return table.places.select("source", "line").with_columns(**names)
-
-
-def _without_dittos(column: pl.DataFrame) -> pl.DataFrame:
-    """A ditto mark stands for the cell above it."""
-    is_ditto = col("cell").str.contains(_DITTO)
-    above = pl.when(~is_ditto).then("cell").forward_fill().over("source")
-    return column.with_columns(cell=pl.when(is_ditto).then(above).otherwise("cell"))
-
-
-def _filled(names: pl.Series, name: str, repeats: pl.Series, sources: pl.Series) -> pl.Series:
-    """Where a name is written only when it changes, as merged cells are saved, it holds until the next one.
-
-    `repeats` marks the rows whose names are all those of the row above. Where names are repeated, a gap stays one.
-    """
-    frame = pl.DataFrame({"text": names, "repeats": repeats, "source": sources})
-    available = pl.when(~col("text").str.to_lowercase().is_in(NOT_AVAILABLE)).then("text")
-    written_once = available.first().is_not_null() & ~(available.is_not_null() & col("repeats")).any()
-    as_written = available if name == "session" else col("text")  # NA may be an animal's initials, or a drug
-    filled = pl.when(written_once).then(available.forward_fill()).otherwise(as_written)
-    return frame.select(filled.over("source")).to_series()
+    return raw.keeping(~column["is_note"])

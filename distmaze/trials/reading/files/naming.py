@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from distmaze.errors import DistmazeError, some_of
+from distmaze.trials.places import DATA_FRAME, quoted
 from distmaze.trials.reading.config import FILE_NAME_FIELD
 from distmaze.trials.reading.files.sheets import Sheet
 from distmaze.trials.reading.order.dates import dated
 from distmaze.trials.reading.order.sessions import shared_start
-from distmaze.trials.reading.places import DATA_FRAME, quoted
 
 _SESSION_WORD = r"(?<![a-z])(?:session|sess|ses|day|run|block|week|test|train|training)[\W_]*"
 _STAGE_WORD = r"acq(?:uisition)?|rev(?:ersal)?|hab(?:ituation)?|ext(?:inction)?|probe|log"

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from distmaze.errors import DistmazeError
+from distmaze.trials.spelling import EMPTY_LIST
 
-NO_VALUES = "[]"  # a trial that has no entry in a ragged column
 _UNREADABLE = "[not one value]"
 
 
@@ -52,7 +52,7 @@ def as_text(value: Any) -> str:
     if isinstance(value, list | tuple | np.ndarray):
         if len(value) == 1:
             return as_text(value[0])
-        return _UNREADABLE if len(value) else NO_VALUES
+        return _UNREADABLE if len(value) else EMPTY_LIST
     if value is None or value != value:
         return ""
     return str(value).strip()

@@ -12,10 +12,10 @@ import polars as pl
 from distmaze.errors import DistmazeError, some_of, suggest
 from distmaze.storage.text_tables import TITLE_ROWS, Rows, column_key, split_rows
 from distmaze.trials.frames import as_frame
+from distmaze.trials.places import DATA_FRAME, counted, quoted
 from distmaze.trials.reading.config import LogFormat
 from distmaze.trials.reading.files import workbook
 from distmaze.trials.reading.files.nwb import as_text, read_nwb
-from distmaze.trials.reading.places import DATA_FRAME, counted, quoted
 
 _OTHER_FORMATS = (".mat", ".npz", ".npy", ".pkl", ".pickle", ".h5", ".hdf5", ".parquet", ".rds", ".json", ".zip", ".gz")
 
@@ -40,7 +40,7 @@ def bare_key(title: str) -> str:
     return column_key(title).removesuffix("?")
 
 
-def read_sheets(sources: Sequence[Any], file: LogFormat, remarks: list[str]) -> list[Sheet]:
+def read_sheets(sources: Sequence[Any], config: LogFormat, remarks: list[str]) -> list[Sheet]:
     """Every table in the sources, which are paths or data frames. What else they hold is added to `remarks`."""
     paths = [Path(source).expanduser().resolve() for source in sources if isinstance(source, str | Path)]
     if len(set(paths)) < len(paths):
@@ -48,7 +48,7 @@ def read_sheets(sources: Sequence[Any], file: LogFormat, remarks: list[str]) -> 
     sheets = []
     for number, source in enumerate(sources, 1):
         if isinstance(source, str | Path):
-            sheets += _of_file(Path(source).expanduser(), file, remarks)
+            sheets += _of_file(Path(source).expanduser(), config, remarks)
         else:
             sheets.append(_of_frame(source, f"{DATA_FRAME} {number}" if len(sources) > 1 else DATA_FRAME))
     for sheet in sheets:
@@ -57,13 +57,13 @@ def read_sheets(sources: Sequence[Any], file: LogFormat, remarks: list[str]) -> 
     return sheets
 
 
-def _needed(file: LogFormat) -> list[str]:
+def _needed(config: LogFormat) -> list[str]:
     """The keys of the columns that every table has: first the choice's, then the reward's."""
-    titles = [*(file.columns.get("choice") or ["choice"]), *file.columns.get("reward", ["reward"])]
+    titles = [*(config.columns.get("choice") or ["choice"]), *config.columns.get("reward", ["reward"])]
     return [bare_key(title) for title in titles]
 
 
-def _of_file(path: Path, file: LogFormat, remarks: list[str]) -> list[Sheet]:
+def _of_file(path: Path, config: LogFormat, remarks: list[str]) -> list[Sheet]:
     suffix = path.suffix.lower()
     if not path.is_file():
         raise DistmazeError(f"{path}: no such file; check the path")
@@ -73,26 +73,26 @@ def _of_file(path: Path, file: LogFormat, remarks: list[str]) -> list[Sheet]:
             "or load it in Python and give distmaze.fit a data frame"
         )
     if suffix in workbook.SUFFIXES:
-        return _of_workbook(path, file, remarks)
+        return _of_workbook(path, config, remarks)
     if suffix == ".nwb":
         columns, names = read_nwb(path)
         sheet = _sheet(str(path), path.with_suffix(""), range(1, len(columns["id"]) + 1), list(columns.items()))
         sheet.names = names
         return [sheet]
-    rows, delimiter = split_rows(path, _needed(file)[0])
-    sheet = _of_rows(str(path), path.with_suffix(""), rows, file, remarks, delimiter == " ")
-    sheet.point_is_decimal = delimiter == "," and file.decimal != ","
+    rows, delimiter = split_rows(path, _needed(config)[0])
+    sheet = _of_rows(str(path), path.with_suffix(""), rows, config, remarks, delimiter == " ")
+    sheet.point_is_decimal = delimiter == "," and config.decimal != ","
     return [sheet]
 
 
 def _of_frame(table: Any, source: str) -> Sheet:
     columns = []
     for column in as_frame(table).iter_columns():
-        if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object, pl.Duration):
+        if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
             column = pl.Series(column.name, [as_text(value) for value in column.to_list()], pl.String)
         columns.append((column.name, column.cast(pl.String).str.strip_chars().fill_null("")))
     count = len(columns[0][1]) if columns else 0
-    return _sheet(source, Path(source), range(count), columns)
+    return _sheet(source, Path(source), range(1, count + 1), columns)
 
 
 def _sheet(source: str, path: Path, lines: Sequence[int], columns: Sequence[tuple[str, Any]]) -> Sheet:
@@ -122,10 +122,10 @@ def _header_place(rows: Rows, needed: list[str]) -> int | None:
     return max(counts, key=counts.__getitem__, default=None)
 
 
-def _of_rows(source: str, path: Path, rows: Rows, file: LogFormat, remarks: list[str], spaced: bool = False) -> Sheet:
+def _of_rows(source: str, path: Path, rows: Rows, config: LogFormat, remarks: list[str], spaced: bool = False) -> Sheet:
     if not rows:
         raise DistmazeError(f"{source}: has no trials; check the file")
-    needed = _needed(file)
+    needed = _needed(config)
     place = _header_place(rows, needed)
     if place is not None:
         above, header, body = rows[:place], rows[place][1], rows[place + 1 :]
@@ -133,9 +133,9 @@ def _of_rows(source: str, path: Path, rows: Rows, file: LogFormat, remarks: list
         _check_repeats(source, header, body, choice)
         _check_widths(source, header, body)
         _check_title(source, above, body, choice)
-    elif file.header:  # a title has fewer cells than a trial
+    elif config.header:  # a title has fewer cells than a trial
         place = next((place for place, (_, cells) in enumerate(rows) if sum(map(bool, cells)) > 1), len(rows))
-        above, header, body = rows[:place], file.header, rows[place:]
+        above, header, body = rows[:place], config.header, rows[place:]
     else:
         widest = max((cells for _, cells in rows[:TITLE_ROWS]), key=lambda cells: sum(map(bool, cells)))
         raise DistmazeError(
@@ -203,21 +203,21 @@ def _check_title(source: str, above: Rows, body: Rows, choice: int) -> None:
             raise DistmazeError(f"{source}, line {line}: a trial stands above the header; move the header to the top")
 
 
-def _of_workbook(path: Path, file: LogFormat, remarks: list[str]) -> list[Sheet]:
+def _of_workbook(path: Path, config: LogFormat, remarks: list[str]) -> list[Sheet]:
     tabs = [tab for tab in workbook.read_workbook(path) if tab.rows]
     if not tabs:
         raise DistmazeError(f"{path}: has no trials; check the file")
-    chosen = _named_tabs(path, tabs, file.sheets) if file.sheets else _tabs_of_trials(path, tabs, _needed(file))
+    chosen = _named_tabs(path, tabs, config.sheets) if config.sheets else _tabs_of_trials(path, tabs, _needed(config))
     if others := [tab.name for tab in tabs if tab not in chosen]:
-        reason = "`sheets` leaves out" if file.sheets else "hold no trials"
+        reason = "`sheets` leaves out" if config.sheets else "hold no trials"
         remarks.append(f"Not used: the sheets of {path} that {reason} ({some_of(others, 8)}).")
     sheets = []
     for tab in chosen:
-        _fill_merged_cells(tab, _needed(file))
+        _fill_merged_cells(tab, _needed(config))
         source, named = path, path.with_suffix("")
         if len(chosen) > 1:
             source, named = source / tab.name, named / tab.name
-        sheet = _of_rows(str(source), named, tab.rows, file, remarks)
+        sheet = _of_rows(str(source), named, tab.rows, config, remarks)
         sheet.hides_errors = path.suffix.lower() not in workbook.SHOWING_ERRORS
         sheets.append(sheet)
     return sheets

@@ -63,8 +63,8 @@ def session_order(
         return orders[chosen]
 
     orders = possible_orders(names, phases, conventions, from_files)
-    if agree(orders):
-        return next(iter(orders.values()))
+    if order := sole_order(orders):
+        return order
     needless = CONVENTIONS[1:] if BY_DATE in orders else ()
     options = [
         f'session_order = "{label}" ({some_of(order, 4)})'
@@ -102,9 +102,12 @@ def _phases_may_count_their_own(names: list[str], phases: Sequence[str], by_numb
     return all(place[name] < place[later] for (name, phase), (later, later_phase) in neighbours if phase == later_phase)
 
 
-def agree(orders: Orders) -> bool:
-    """Whether they are all one order."""
-    return all(orders.values()) and len(set(map(tuple, orders.values()))) == 1
+def sole_order(orders: Orders) -> list[str] | None:
+    """The order on which all agree, or None if they differ or one of them cannot be told."""
+    distinct = set(map(tuple, orders.values()))
+    if len(distinct) != 1:
+        return None
+    return list(distinct.pop()) or None
 
 
 def _readings(names: list[str], conventions: Collection[str], from_files: bool) -> Orders:
@@ -255,7 +258,7 @@ def _word_readings(names: list[str], series: list[list[str]], conventions: Colle
     in_doubt = _may_be_sorted(names, len(series), from_files)
     for one in series:
         if 1 < len(one) < len(names):
-            in_doubt = in_doubt or not agree(_readings(one, conventions, from_files) | {AS_LISTED: one})
+            in_doubt = in_doubt or not sole_order(_readings(one, conventions, from_files) | {AS_LISTED: one})
     orders = {AS_LISTED: names}
     firsts = [numbers[0] for name in names if (numbers := _numbers(name))]
     counted_through = len(set(firsts)) == len(names) and not any(map(dated, names))  # saline1, drug2, saline3
