@@ -162,7 +162,7 @@ def russek_s_test(study, agent, animals, changes=None):
     *training, test = group.phases
     values = []
     for seed in range(animals):
-        learner = group.learner(seed)
+        learner = group.kind.new_animal(training[0], seed).agent
         for phase in training:
             learner = learner.placed_in(phase.task, phase.settings)
             learner.learn(phase.entry.steps, episodes=phase.entry.episodes)

@@ -21,10 +21,10 @@ from distmaze.runs.run import SUMMARY, TASK, Run, best_known_reward, scored, sum
 from distmaze.settings import CONFIG
 from distmaze.storage.records import reading_arrays, versions
 from distmaze.storage.tables import Table
-from distmaze.studies.design import STUDY
 from distmaze.studies.group_result import GroupResult
 from distmaze.studies.manifest import EXAMPLES
 from distmaze.studies.results import Study
+from distmaze.studies.study_file import STUDY
 from distmaze.studies.wording import differences_in_words, legend, measures_in_words, ranking_in_words, verdicts
 from distmaze.world.exact.references import References
 from distmaze.world.loading import is_gym_file, task_for

@@ -9,9 +9,10 @@ from distmaze.errors import DistmazeError, as_path
 from distmaze.progress import Listener
 from distmaze.settings import Settings, flatten, folder_flag, resolve_settings, rule_file, serial_flag
 from distmaze.studies import store, wiring
-from distmaze.studies.design import STUDY, read_design
+from distmaze.studies.design import read_design
 from distmaze.studies.results import Study
 from distmaze.studies.stored_rules import check_stored_rules
+from distmaze.studies.study_file import STUDY
 from distmaze.world.loading import as_task, finite
 from distmaze.world.task import Task
 
@@ -31,22 +32,40 @@ def run_study(
     resume: str | Path | None = None,
     listener: Listener | None = None,
 ) -> Study:
-    """Run a study file, a shipped study, or a dict in the file's form. The default is the headline study.
+    """Run a study or an experiment: each of its agents on each of its tasks, from many seeds.
 
-    `settings` and `steps` apply to every agent; `task` replaces the study's tasks; `config` serves the
-    agents that name none. With `resume`, only the members that the folder lacks are run.
+    Args:
+        study: A shipped study's name, a study file, or a dict in the file's form. The default is "headline".
+        settings: Changes for every agent that they apply to, such as {"learning.t_max": 5}.
+        task: Replaces the study's tasks.
+        config: The config of the agents that name none.
+        seeds: How many members each group has.
+        seed: The first member's seed; the others count on from it.
+        steps: How long every agent is trained for.
+        serial: Run in this process, without Ray.
+        address: The address of a Ray cluster to run on.
+        out: A new folder for the results; by default one under `runs/`.
+        resume: The folder of an earlier study. Only the members that it lacks are run.
+        listener: Receives notices and progress.
+
+    Returns:
+        The study, with its tables of results.
     """
-    folder, earlier = folder_flag(out, resume), store.recognise(as_path(resume)) if resume else None
+    folder = folder_flag(out, resume)
     listener = listener or Listener()
-    if resume:
-        check_stored_rules(as_path(resume), originals=not study)
-    if resume and not study:
-        store.check_tasks(as_path(resume))
-        listener.notice(f"Going on from the copies of the study's files in {resume}.")
-    study = study or (as_path(resume) / STUDY if resume else "headline")
     flags = {"seeds": seeds, "seed": seed, "steps": steps, "serial": serial_flag(serial, address)}
-    design = read_design(study, settings or {}, task, config, flags, *(earlier[1:] if earlier else ()))
-    return wiring.run_members(design, address, folder, earlier and earlier.files, listener)
+    if not resume:
+        design = read_design(study or "headline", settings or {}, task, config, flags)
+        return wiring.run_members(design, address, folder, None, listener)
+
+    path = as_path(resume)
+    earlier = store.recognise(path)
+    check_stored_rules(path, originals=not study)
+    if not study:
+        store.check_tasks(path)
+        listener.notice(f"Going on from the copies of the study's files in {resume}.")
+    design = read_design(study or path / STUDY, settings or {}, task, config, flags, earlier.derived, earlier.tasks)
+    return wiring.run_members(design, address, folder, earlier.files, listener)
 
 
 def run_baselines(
@@ -65,30 +84,61 @@ def run_baselines(
     resume: str | Path | None = None,
     listener: Listener | None = None,
 ) -> Study:
-    """Run tabular methods: by default every control method on `cued`, 20 seeds each.
+    """Run tabular methods on one task: by default every control method on `cued`, from 20 seeds each.
 
-    `predict` runs prediction methods instead, on "uniform", "optimal", a run's folder or a `policy.csv`.
+    Args:
+        task: A shipped task's name, a file, or a loaded task.
+        methods: Names of methods, or `FILE.py:CLASS` for a rule of your own; a list, or one text with commas.
+        settings: Changes for every method that they apply to, such as {"tabular.epsilon": 0.1}.
+        predict: Run prediction methods on this policy: "uniform", "optimal", a run's folder or a `policy.csv`.
+        config: A config that the methods take their settings from.
+        seeds, seed, steps, serial, address, out, resume, listener: As for `run_study`.
+
+    Returns:
+        The study, with its tables of results.
     """
-    design: dict[str, Any] | None = None
+    study = None  # a resume with nothing else given goes on from the folder's own study file
     if not resume or task or methods or predict or config:
-        source = task if isinstance(task, str | Path | None) else None
-        chosen = resolve_settings(config, source, settings, {"steps": steps, "seed": seed})
-        settings = {
-            key: value for key, value in flatten(settings or {}).items() if key not in ("run.seed", "task.source")
-        }
-        entry: dict[str, Any] = {"source": chosen.task.source, "name": chosen.task.name}
-        if not isinstance(task, str | Path | None):
-            task = finite(as_task(task))
-            entry, chosen = {"source": task.name, "text": task.text}, chosen.changed(task.as_settings())
-        usual = [name for name, family in shipped().items() if family.baseline and family.predicts == bool(predict)]
-        typed = [methods] if isinstance(methods, str) else list(methods or usual)
-        if not all(isinstance(part, str) for part in typed):
-            raise DistmazeError("give methods by name; a rule of your own goes in a file, as my_rule.py:MyAgent")
-        parts = filter(None, (name.strip() for part in typed for name in part.split(",")))
-        names = dict.fromkeys(name if rule_file(name) else name.lower().replace("-", "_") for name in parts)
-        agents = [{"method": name, "predict": predict and str(predict)} for name in names]
-        design, config = {"name": "baselines", "tasks": [entry], "agent": agents, "seed": chosen.run.seed}, chosen
+        source = task if isinstance(task, str | Path) else None
+        config = resolve_settings(config, source, settings, {"steps": steps, "seed": seed})
+        if isinstance(task, str | Path | None):
+            task_entry = {"source": config.task.source, "name": config.task.name}
+        else:
+            loaded = finite(as_task(task))
+            task_entry = {"source": loaded.name, "text": loaded.text}
+            config = config.changed(loaded.as_settings())
+        policy = str(predict) if predict else None
+        agents = [{"method": name, "predict": policy} for name in _method_names(methods, bool(predict))]
+        study = {"name": "baselines", "tasks": [task_entry], "agent": agents, "seed": config.run.seed}
+        in_the_study = ("run.seed", "task.source")
+        settings = {key: value for key, value in flatten(settings or {}).items() if key not in in_the_study}
+
     return run_study(
-        design, settings, config=config, seeds=seeds, seed=seed, steps=steps,
-        serial=serial, address=address, out=out, resume=resume, listener=listener,
-    )  # fmt: skip
+        study,
+        settings,
+        config=config,
+        seeds=seeds,
+        seed=seed,
+        steps=steps,
+        serial=serial,
+        address=address,
+        out=out,
+        resume=resume,
+        listener=listener,
+    )
+
+
+def _method_names(methods: str | Sequence[str] | None, predicts: bool) -> list[str]:
+    """Each method once, in its standard spelling. The default is all the baselines of control, or of prediction."""
+    if isinstance(methods, str):
+        methods = [methods]
+    elif not methods:
+        methods = [name for name, rule in shipped().items() if rule.baseline and rule.predicts == predicts]
+    names = []
+    for text in methods:
+        if not isinstance(text, str):
+            raise DistmazeError("give methods by name; a rule of your own goes in a file, as my_rule.py:MyAgent")
+        for typed in map(str.strip, text.split(",")):
+            if typed:
+                names.append(typed if rule_file(typed) else typed.lower().replace("-", "_"))
+    return list(dict.fromkeys(names))

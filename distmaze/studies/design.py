@@ -1,36 +1,44 @@
-"""A study file, and the groups of members that it asks for."""
+"""The agents and the groups of members that a study asks for, checked against each other."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, Self
-
-from pydantic import BeforeValidator, Field, model_validator
+from typing import Any, NamedTuple
 
 from distmaze.agents.methods import Method, method_named, shipped
-from distmaze.agents.table import ValueTable
-from distmaze.documents import OneOrMore, Schema, locate, parse_toml, read_text, shipped_names, validate
 from distmaze.errors import DistmazeError, suggest
-from distmaze.settings import FORMAT, Count, Format, Seed, Settings, concerns, flatten, is_gym_id, load_settings
+from distmaze.settings import Settings, flatten, load_settings
 from distmaze.storage import upgrade
+from distmaze.studies.kinds.base import AgentKind
+from distmaze.studies.kinds.network import NetworkKind
+from distmaze.studies.kinds.tabular import TabularKind
 from distmaze.studies.phases import PhaseEntry
-from distmaze.world.loading import finite, task_for
-from distmaze.world.task import Task
+from distmaze.studies.study_file import (
+    AgentEntry,
+    Derived,
+    StudyFile,
+    TaskEntry,
+    read_study_file,
+    with_flags,
+    with_stored_tasks,
+)
 
-STUDY = "study.toml"
-MAX_MEMBERS, MAX_GROUPS = 1_000_000, 10_000
-_OF_AN_ANIMAL = (
+MAX_MEMBERS = 1_000_000
+MAX_GROUPS = 10_000
+_FIXED_FOR_LIFE = (
     "input.code",
     "input.place_cells",
     "input.texture_units",
     "input.tuning",
     "input.seed",
+    "network.hidden",
+    "network.memory",
     "network.timescale",
     "tabular.history",
 )
-_SET_BY_THE_STUDY = {
+_SET_BY_THE_STUDY = {  # with the remedy for each
     "run.seed": "use `seed` and `seeds`",
     "task.source": "list it under `tasks`",
     "task.name": "name it under `tasks`",
@@ -38,77 +46,21 @@ _SET_BY_THE_STUDY = {
 }
 
 
-class TaskEntry(Schema):
-    source: str
-    name: str | None = None
-    text: str | None = None  # the file's content, for a task that Python has loaded already
-
-    @property
-    def label(self) -> str:
-        return self.name or (self.source if is_gym_id(self.source) or self.text else Path(self.source).stem)
-
-
-class AgentEntry(Schema):
-    name: str | None = None
-    config: str | None = None
-    method: str | None = None
-    predict: str | None = None
-    steps: Count | None = None
-    tasks: OneOrMore[str] | None = None
-    silence: OneOrMore[str] | None = None
-    set: dict[str, Any] = Field(default_factory=dict)
-
-    @model_validator(mode="after")
-    def _predicts_with_a_method(self) -> Self:
-        if self.predict and not self.method:
-            raise ValueError("`predict` needs a tabular `method`; add one")
-        return self
-
-    @property
-    def label(self) -> str:
-        return self.name or self.method or f"a3c {Path(self.config or '').stem}".strip()
-
-
-class Derived(Schema):
-    """What was derived for a group. It stands where the study sets nothing."""
-
-    task: str
-    agent: str
-    point: dict[str, Any] = Field(default_factory=dict)
-    set: dict[str, Any]
-
-
-class StudyFile(Schema):
-    format: Format = FORMAT
-    name: str = "study"
-    description: str = ""
-    tasks: OneOrMore[
-        Annotated[TaskEntry, BeforeValidator(lambda given: {"source": given} if isinstance(given, str) else given)]
-    ] = Field(default_factory=lambda: [TaskEntry(source="cued")], min_length=1)
-    agent: OneOrMore[AgentEntry] = Field(min_length=1)
-    phase: OneOrMore[PhaseEntry] = Field(default_factory=list)
-    grid: dict[str, Any] = Field(default_factory=dict)
-    seeds: Count = 20
-    seed: Seed = 0
-    steps: Count | None = None
-    criterion: float = 0.9
-    serial: bool = False
-    derived: list[Derived] = Field(default_factory=list)
-
-
 class StudyAgent(NamedTuple):
+    """One `[[agent]]`, with its kind and its settings."""
+
     entry: AgentEntry
-    method: Method | None
+    kind: AgentKind
     settings: Settings  # before the grid
 
+    @property
+    def method(self) -> Method | None:
+        """Its learning rule; None for a network."""
+        return self.kind.method
+
     def takes(self, key: str) -> bool:
-        section, _, name = key.partition(".")
-        if self.method and section == "tabular":
-            family = self.method.family
-            if issubclass(family, ValueTable):
-                return family.uses(name) or upgrade.accepts_unused(self.settings, self.method.name, name)
-            return family._takes(name)
-        return concerns(key, tabular=bool(self.method))
+        """Whether a setting, such as "learning.t_max", applies to it."""
+        return self.kind.takes(key, self.settings)
 
 
 class GroupEntry(NamedTuple):
@@ -122,6 +74,8 @@ class GroupEntry(NamedTuple):
 
 @dataclass(frozen=True)
 class Design:
+    """A study as it is asked for: no task has been loaded yet, and no setting derived."""
+
     file: StudyFile
     source: str  # for messages
     base: Path  # what the file's paths are relative to
@@ -130,6 +84,7 @@ class Design:
 
     @property
     def seeds(self) -> range:
+        """The seeds of each group's members."""
         return range(self.file.seed, self.file.seed + self.file.seeds)
 
 
@@ -142,147 +97,196 @@ def read_design(
     stored: list[Derived] | None = None,
     copies: Mapping[str, str] | None = None,
 ) -> Design:
-    if isinstance(study, Mapping):
-        source, listed = str(study.get("name", "study")), study.get("tasks", "cued")
-        entries = [_entry(one) for one in (listed if isinstance(listed, list | tuple) else [listed])]
-        study = {**study, "tasks": entries}
-        base, file = Path(), validate(StudyFile, dict(study), source)
-    else:
-        path = locate(study, "studies")
-        source, base, file = str(path), path.parent, validate(StudyFile, parse_toml(read_text(path), path), path)
-    table = file.model_dump() | {key: value for key, value in flags.items() if value is not None}
-    if task is not None:
-        chosen = TaskEntry(source=str(task) if is_gym_id(str(task)) else _from_here(task))
-        table["tasks"] = [chosen.model_dump()]
-        # Of the entries that share a name, the one for this task serves; else the first.
-        kept: dict[str, AgentEntry] = {}
-        for entry in file.agent:
-            kept.setdefault(entry.label, entry)
-        kept |= {one.label: one for one in file.agent if chosen.label.casefold() in map(str.casefold, one.tasks or ())}
-        table["agent"] = [agent.model_dump() | {"tasks": None} for agent in kept.values()]
-    file = validate(StudyFile, table, "flags")
-    if copies:  # a shipped task may have been reworded since the study began
-        names = shipped_names("tasks")
-        kept_copy = [copies.get(one.label) if one.source.lower() in names else None for one in file.tasks]
-        tasks = [
-            TaskEntry(source=copy, name=one.label) if copy else one
-            for one, copy in zip(file.tasks, kept_copy, strict=True)
-        ]
-        file = file.model_copy(update={"tasks": tasks})
+    """Read a study, apply the command line to it, and list its groups.
 
-    for key in flatten(file.grid).keys() & {*flatten(changes), *(["run.steps"] if flags.get("steps") else [])}:
-        raise DistmazeError(f"{source}: the grid varies {key}, so the command line cannot set it; leave one out")
+    Args:
+        study: A shipped name, a file, or a dict in the file's form.
+        changes: Settings for every agent that they apply to, as from --set.
+        task: Replaces the study's tasks.
+        config: Serves the agents that name none.
+        flags: Replace the file's `seeds`, `seed`, `steps` and `serial`, where they are not None.
+        stored: On a resume, the settings that were derived when the study began.
+        copies: On a resume, the folder's copy of each task, by the task's name.
+    """
+    file, source, base = read_study_file(study)
+    file = with_flags(file, flags, task)
+    if copies:
+        file = with_stored_tasks(file, copies)
+    changes = flatten(changes)
+    steps_flag = flags.get("steps")
+    _check_grid_is_free(file, [*changes, "run.steps"] if steps_flag else list(changes), source)
 
     agents = []
     for number, entry in enumerate(file.agent, 1):
         place = f"{source}: agent {number}"
-        method = method_named(entry.method, bool(entry.predict), base) if entry.method else None
-        own = load_settings(entry.config, base) if entry.config else load_settings(config or "default")
         earlier = [flatten(group.set) for group in stored or () if group.agent == entry.label]
-        own = upgrade.inherit_format(own, file.format, earlier)
-        lesion = {"network.silence": entry.silence} if entry.silence else {}
-        agent = StudyAgent(entry, method, own.changed(entry.set, place).changed(lesion, place))
-        _check_keys(entry.set | lesion, [agent], place)
-        for key, value in flatten(entry.set).items():  # else groups that it parts would be alike under two names
-            if key.startswith("task.params.") and (flatten(file.grid) | flatten(changes)).get(key, value) != value:
-                raise DistmazeError(f"{place}: sets {key}, so the grid and --set cannot; leave one out")
-        steps = flags.get("steps") or flatten(changes).get("run.steps") or entry.steps
-        steps = steps or flatten(entry.set).get("run.steps") or file.steps or own.run.steps
-        own = upgrade.with_old_behaviour(agent.settings.changed(changes, "--set").changed({"run.steps": steps}))
-        unused = {key for key in own.given if not agent.takes(key)}
-        agents.append(agent._replace(settings=own.without(unused | _SET_BY_THE_STUDY.keys())))
+        kind = _kind_of(entry, base)
+        configured = load_settings(entry.config, base) if entry.config else load_settings(config or "default")
+        configured = upgrade.inherit_format(configured, file.format, earlier)
+        agent = _with_own_settings(StudyAgent(entry, kind, configured), place)
+        _check_params_are_free(entry, flatten(file.grid) | changes, place)
+
+        # The first of these that is given counts.
+        steps = steps_flag or changes.get("run.steps") or entry.steps or flatten(entry.set).get("run.steps")
+        steps = steps or file.steps or configured.run.steps
+        settings = agent.settings.changed(changes, "--set").changed({"run.steps": steps})
+        settings = upgrade.with_old_behaviour(settings)
+        unused = {key for key in settings.given if key in _SET_BY_THE_STUDY or not agent.takes(key)}
+        agents.append(agent._replace(settings=settings.without(unused)))
+
     _check_keys(changes, agents, "--set")
     _check_phases(file, agents, source)
-    if stored is None:  # what was derived no longer holds if the study is changed
-        stored = [] if changes or task or flags.get("steps") else file.derived
+    _check_keys(file.grid, agents, f"{source}: grid")
+    _check_size(file, source)
+    _check_tasks_of_agents(file, source)
+    if stored is None:
+        is_changed = changes or task or steps_flag
+        stored = [] if is_changed else file.derived  # what was derived no longer holds if the study is changed
     return Design(file, source, base, agents, list(_groups(file, agents, stored, source)))
 
 
-def _entry(task: Any) -> Any:
-    """A task that Python has loaded goes as its text."""
-    if not isinstance(task, Task):
-        return str(task) if isinstance(task, Path) else task
-    again = task_for(Settings(), text=task.text)
-    if task.as_settings() != finite(again).as_settings():
-        raise DistmazeError(f"{task.name}: in a study, give its file, and its options as task.* settings")
-    return {"source": task.name, "text": task.text}
+def _kind_of(entry: AgentEntry, base: Path) -> AgentKind:
+    """The one place at which a study chooses between the kinds of agent."""
+    if entry.method:
+        return TabularKind(method_named(entry.method, bool(entry.predict), base))
+    return NetworkKind()
 
 
-def _from_here(task: str | Path) -> str:
-    return str(Path(task).absolute()) if Path(task).suffix or len(Path(task).parts) > 1 else str(task)
+def _with_own_settings(agent: StudyAgent, place: str) -> StudyAgent:
+    """Apply the `set` and the `silence` of the agent's entry."""
+    entry = agent.entry
+    lesion = {"network.silence": entry.silence} if entry.silence else {}
+    agent = agent._replace(settings=agent.settings.changed(entry.set, place).changed(lesion, place))
+    _check_keys(entry.set | lesion, [agent], place)
+    return agent
+
+
+def _groups(file: StudyFile, agents: list[StudyAgent], stored: list[Derived], source: str) -> Iterator[GroupEntry]:
+    """A group for each task, each agent that runs on it, and each point of the grid that applies to that agent."""
+    grid = flatten(file.grid)
+    derived = {_group_name(group.task, group.agent, flatten(group.point)): flatten(group.set) for group in stored}
+    for task, agent in product(file.tasks, agents):
+        if not agent.entry.runs_on(task):
+            continue
+        keys = [key for key in grid if agent.takes(key)]
+        for values in product(*(grid[key] for key in keys)):
+            point = dict(zip(keys, values, strict=True))
+            earlier = derived.get(_group_name(task.label, agent.entry.label, point), {})
+            settings = agent.settings.changed(point, f"{source}: grid")
+            settings = settings.filled({key: value for key, value in earlier.items() if agent.takes(key)})
+            yield GroupEntry(task, agent, point, settings)
+
+
+def _group_name(task: str, agent: str, point: Mapping[str, Any]) -> str:
+    return repr((task, agent, sorted(point.items())))
+
+
+def _check_grid_is_free(file: StudyFile, set_by_flags: Sequence[str], source: str) -> None:
+    for key in flatten(file.grid):
+        if key in set_by_flags:
+            raise DistmazeError(f"{source}: the grid varies {key}, so the command line cannot set it; leave one out")
+
+
+def _check_params_are_free(entry: AgentEntry, for_all_agents: Mapping[str, Any], place: str) -> None:
+    """Agents that differ only in a task's parameter would otherwise be one group under two names."""
+    for key, value in flatten(entry.set).items():
+        if key.startswith("task.params.") and for_all_agents.get(key, value) != value:
+            raise DistmazeError(f"{place}: sets {key}, so the grid and --set cannot; leave one out")
 
 
 def _check_keys(changes: Mapping[str, Any], agents: list[StudyAgent], place: str) -> None:
-    """A setting that would be passed over is a fault."""
+    """Refuse a setting that none of these agents would use."""
     for key in flatten(changes):
         if key in _SET_BY_THE_STUDY:
             raise DistmazeError(f"{place}: {key} cannot be set here; {_SET_BY_THE_STUDY[key]}")
         if not any(agent.takes(key) for agent in agents):
-            known = {name: None for one in agents if one.method for name in one.method.family.parameters()}
-            if known and key.startswith("tabular."):
-                if any(family._takes(key.removeprefix("tabular.")) for family in shipped().values()):
-                    names = ", ".join(dict.fromkeys(agent.entry.label for agent in agents))
-                    raise DistmazeError(f"{place}: {key} changes nothing for {names}; leave it out")
-                raise DistmazeError(f"{place}: tabular: unknown key '{key[8:68]}'; {suggest(key[8:], known)}")
-            kind = "tabular methods take only tabular.*" if agents[0].method else "tabular.* is not for A3C"
-            raise DistmazeError(f"{place}: {key} would change nothing, as {kind}; remove it")
+            raise DistmazeError(f"{place}: {_why_unused(key, agents)}")
+
+
+def _why_unused(key: str, agents: list[StudyAgent]) -> str:
+    section, _, name = key.partition(".")
+    if section != "tabular":
+        return f"{key} would change nothing, as tabular methods take only tabular.*; remove it"
+    rules = [agent.method.family for agent in agents if agent.method]
+    if not rules:
+        return f"{key} would change nothing, as tabular.* is not for A3C; remove it"
+
+    parameters = dict.fromkeys(parameter for rule in rules for parameter in rule.parameters())
+    if not parameters or any(rule._takes(name) for rule in shipped().values()):
+        labels = dict.fromkeys(agent.entry.label for agent in agents)
+        return f"{key} changes nothing for {', '.join(labels)}; leave it out"
+    return f"tabular: unknown key '{name[:60]}'; {suggest(name, parameters)}"
 
 
 def _check_phases(file: StudyFile, agents: list[StudyAgent], source: str) -> None:
-    if file.phase and (file.steps or any(one.entry.steps or one.entry.predict for one in agents)):
+    if not file.phase:
+        return
+    if file.steps or any(agent.entry.steps or agent.entry.predict for agent in agents):
         raise DistmazeError(f"{source}: with phases, each phase gives its length; leave out `steps` and `predict`")
-    named = [(one.entry.label, one) for one in agents]
+    names = set()
     for number, phase in enumerate(file.phase, 1):
-        place, labels = f"{source}: phase {number}", [one.entry.label.casefold() for one in agents]
-        if phase.name in (earlier.name for earlier in file.phase[: number - 1]):
+        place = f"{source}: phase {number}"
+        if phase.name in names:
             raise DistmazeError(f"{place}: a second phase is named '{phase.name}'; rename it")
-        for name in {name.casefold() for name in phase.only or ()} - set(labels):
-            raise DistmazeError(f"{place}.only: the study has no agent '{name}'; {suggest(name, labels)}")
-        if not any(phase.applies_to(label) or phase.is_taken_by(label, one.settings) for label, one in named):
-            raise DistmazeError(f"{place}.only: is empty, so no agent would go through it; name one, or remove it")
-        changes = phase.set | ({"network.silence": phase.silence} if phase.silence else {})
-        Settings().changed(changes, place)
-        _check_keys(changes, [one for one in agents if phase.applies_to(one.entry.label)], place)
-        for key in flatten(phase.set):
-            if key.startswith(("run.", "legacy.", "network.hidden", "network.memory")) or key in _OF_AN_ANIMAL:
-                raise DistmazeError(f"{place}: {key} cannot change during an animal's life; set it on the agent")
-    for label, agent in named:
-        if file.phase and not any(phase.is_taken_by(label, agent.settings) for phase in file.phase):
+        names.add(phase.name)
+        _check_only(phase, agents, place)
+        _check_changes_of_phase(phase, agents, place)
+    for agent in agents:
+        label = agent.entry.label
+        if not any(phase.is_taken_by(label, agent.settings) for phase in file.phase):
             raise DistmazeError(f"{source}: agent '{label}' is left out of every phase; add it to a phase's `only`")
 
 
-def _groups(file: StudyFile, agents: list[StudyAgent], stored: list[Derived], source: str) -> Iterator[GroupEntry]:
-    _check_keys(file.grid, agents, f"{source}: grid")
-    derived = {repr((one.task, one.agent, sorted(flatten(one.point).items()))): flatten(one.set) for one in stored}
+def _check_only(phase: PhaseEntry, agents: list[StudyAgent], place: str) -> None:
+    labels = [agent.entry.label.casefold() for agent in agents]
+    for name in map(str.casefold, phase.only or ()):
+        if name not in labels:
+            raise DistmazeError(f"{place}.only: the study has no agent '{name}'; {suggest(name, labels)}")
+    if not any(phase.is_taken_by(agent.entry.label, agent.settings) for agent in agents):
+        raise DistmazeError(f"{place}.only: is empty, so no agent would go through it; name one, or remove it")
+
+
+def _check_changes_of_phase(phase: PhaseEntry, agents: list[StudyAgent], place: str) -> None:
+    lesion = {"network.silence": phase.silence} if phase.silence else {}
+    changes = phase.set | lesion
+    Settings().changed(changes, place)  # refuses a value that no agent could take
+    changed_agents = [agent for agent in agents if phase.applies_to(agent.entry.label)]
+    if changes and not changed_agents:
+        raise DistmazeError(f"{place}.only: is empty, so the phase would change no agent; name one, or remove it")
+    _check_keys(changes, changed_agents, place)
+    for key in flatten(phase.set):
+        if key.startswith(("run.", "legacy.")) or key in _FIXED_FOR_LIFE:
+            raise DistmazeError(f"{place}: {key} cannot change during an animal's life; set it on the agent")
+
+
+def _check_size(file: StudyFile, source: str) -> None:
     grid = flatten(file.grid)
     for key, values in grid.items():
-        if not isinstance(values, list) or not values or len(set(map(repr, values))) < len(values):
+        is_list = isinstance(values, list) and len(values) > 0
+        if not is_list or len(set(map(repr, values))) < len(values):
             raise DistmazeError(f"{source}: grid: {key} needs a list of different values, such as [0.003, 0.01]")
-    most = len(file.tasks) * len(file.agent) * math.prod(map(len, grid.values()))
-    if most > MAX_GROUPS or most * file.seeds > MAX_MEMBERS:
+    most_groups = len(file.tasks) * len(file.agent) * math.prod(map(len, grid.values()))
+    if most_groups > MAX_GROUPS or most_groups * file.seeds > MAX_MEMBERS:
         raise DistmazeError(
-            f"{source}: {most:,} groups of {file.seeds:,} seeds is past the limit of {MAX_GROUPS:,} groups or "
+            f"{source}: {most_groups:,} groups of {file.seeds:,} seeds is past the limit of {MAX_GROUPS:,} groups or "
             f"{MAX_MEMBERS:,} members; split the study"
         )
+
+
+def _check_tasks_of_agents(file: StudyFile, source: str) -> None:
+    """Each pair of a task and an agent must have a name of its own."""
     labels = [task.label.casefold() for task in file.tasks]
     if len(set(labels)) < len(labels):
         raise DistmazeError(f'{source}: two tasks have one name; write {{ source = "...", name = "..." }} for one')
-    taken = set()
-    for task, (number, whole) in product(file.tasks, enumerate(agents, 1)):
-        agent = whole.entry
-        only = [name.casefold() for name in agent.tasks or labels]
-        for name in set(only) - set(labels):
-            raise DistmazeError(f"{source}: agent {number}.tasks: the study has no '{name}'; {suggest(name, labels)}")
-        if task.label.casefold() not in only:
-            continue
-        if (task.label, agent.label) in taken:
-            raise DistmazeError(
-                f"{source}: agent {number}: '{agent.label}' runs twice on {task.label}; give it a `name`"
-            )
-        taken.add((task.label, agent.label))
-        keys = [key for key in grid if whole.takes(key)]
-        for values in product(*(grid[key] for key in keys)):
-            point = dict(zip(keys, values, strict=True))
-            earlier = derived.get(repr((task.label, agent.label, sorted(point.items()))), {})
-            settings = whole.settings.changed(point, f"{source}: grid")
-            yield GroupEntry(task, whole, point, settings.filled({k: v for k, v in earlier.items() if whole.takes(k)}))
+    pairs = set()
+    for number, agent in enumerate(file.agent, 1):
+        place = f"{source}: agent {number}"
+        for name in map(str.casefold, agent.tasks or ()):
+            if name not in labels:
+                raise DistmazeError(f"{place}.tasks: the study has no '{name}'; {suggest(name, labels)}")
+        for task in file.tasks:
+            if not agent.runs_on(task):
+                continue
+            if (task.label, agent.label) in pairs:
+                raise DistmazeError(f"{place}: '{agent.label}' runs twice on {task.label}; give it a `name`")
+            pairs.add((task.label, agent.label))

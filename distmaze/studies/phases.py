@@ -1,16 +1,20 @@
-"""A study file's `[[phase]]`."""
+"""The phases of an experiment: a study file's `[[phase]]`, and what it comes to for one group of animals."""
 
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
+from distmaze.agents.agent import UNLIMITED
 from distmaze.documents import OneOrMore, Schema
 from distmaze.settings import Count, Fraction, Settings, flatten
 from distmaze.trials.criterion import Criterion
+from distmaze.world.task import Task
 
 
 class Until(Schema):
+    """A phase's `until`: a level for the mean of one measure over the last trials."""
+
     correct: Fraction | None = None
     reward: float | None = None
     steps: Annotated[float, Field(gt=0)] | None = None
@@ -18,17 +22,23 @@ class Until(Schema):
 
     @model_validator(mode="after")
     def _has_one_level(self) -> Self:
-        if len(self.model_dump(exclude_none=True)) != 2:
+        if len(self._levels()) != 1:
             raise ValueError("give one of `correct`, `reward` and `steps`, as in { correct = 0.8, over = 20 }")
         return self
 
+    def _levels(self) -> dict[str, float]:
+        return self.model_dump(exclude={"over"}, exclude_none=True)
+
     @property
     def criterion(self) -> Criterion:
-        (column, level), *_ = self.model_dump(exclude_none=True).items()
+        """The criterion that it states."""
+        column, level = self._levels().popitem()
         return Criterion(column, level, self.over)
 
 
 class PhaseEntry(Schema):
+    """One `[[phase]]` of a study file."""
+
     name: str = Field(min_length=1)
     episodes: Count | None = None
     steps: Count | None = None
@@ -59,16 +69,40 @@ class PhaseEntry(Schema):
         return settings.legacy.take_every_phase or not self.leaves_out(agent)
 
 
+class PhasePlan(NamedTuple):
+    """A phase for one group of animals, before their settings have been derived."""
+
+    entry: PhaseEntry
+    task: Task
+    changes: dict[str, Any]  # what it changes in their settings
+
+
+class Phase(NamedTuple):
+    """A phase as one group of animals goes through it."""
+
+    entry: PhaseEntry
+    task: Task
+    settings: Settings
+
+    @property
+    def most_steps(self) -> int:
+        """The most steps that it can last."""
+        most_episodes = self.entry.episodes or UNLIMITED
+        return min(self.entry.steps or UNLIMITED, most_episodes * self.task.steps)
+
+
 def changes_by_phase(
     entries: Sequence[PhaseEntry], agent: str, settings: Settings, takes: Callable[[str], bool]
 ) -> list[dict[str, Any]]:
     """What each phase changes in an agent's `settings`, among the keys that it `takes`. Lesions add up."""
-    lesion, by_phase = list(settings.network.silence), []
+    lesion = list(settings.network.silence)
+    by_phase = []
     for entry in entries:
-        applies = entry.applies_to(agent)
-        changes = {key: value for key, value in flatten(entry.set).items() if applies or key.startswith("task.")}
-        if applies:
+        changes = flatten(entry.set)
+        if entry.applies_to(agent):
             lesion += entry.silence
+        else:
+            changes = {key: value for key, value in changes.items() if key.startswith("task.")}
         changes["network.silence"] = lesion + settings.changed(changes).network.silence
         by_phase.append({key: value for key, value in changes.items() if takes(key)})
     return by_phase

@@ -19,7 +19,7 @@ from distmaze.storage.records import DamagedError, as_json, versions, write_arra
 from distmaze.storage.tables import write_table
 from distmaze.studies import tables
 from distmaze.studies.boards import BOARDS, write_boards
-from distmaze.studies.design import STUDY, Derived, Design
+from distmaze.studies.design import Design
 from distmaze.studies.groups import NAMED_POLICIES, Group, policy_file
 from distmaze.studies.keys import task_digest
 from distmaze.studies.manifest import (
@@ -36,6 +36,7 @@ from distmaze.studies.member import Member
 from distmaze.studies.results import Study
 from distmaze.studies.stored_rules import store_rules
 from distmaze.studies.stored_tasks import task_files
+from distmaze.studies.study_file import STUDY, Derived
 from distmaze.world.exact.references import References
 
 _FAILURES = "failures.csv"
@@ -113,7 +114,7 @@ def write_design(folder: Folder, design: Design, groups: list[Group]) -> None:
             "task_file": files[group.task.name],
             "method": group.method and group.method.name,
         }
-        facts |= {"predicts": group.exact is not None, "settings": resolved, "budget": group.budget}
+        facts |= {"predicts": group.prediction is not None, "settings": resolved, "budget": group.budget}
         facts["given"] = asked.settings.given
         facts["phases"] = [phase.settings.task.model_dump(exclude={"source", "name"}) for phase in group.all_phases]
         taken = [phase.entry.name for phase in group.phases]

@@ -15,12 +15,13 @@ from distmaze.storage.folder import Folder, claim
 from distmaze.storage.journal import Entry, Journal
 from distmaze.studies import store
 from distmaze.studies.boards import write_boards
-from distmaze.studies.design import STUDY, Design
+from distmaze.studies.design import Design
 from distmaze.studies.groups import Group, make_groups
 from distmaze.studies.manifest import JOURNAL
 from distmaze.studies.member import Member, run_batch
 from distmaze.studies.results import Study, load_study
 from distmaze.studies.resuming import finished_members
+from distmaze.studies.study_file import STUDY
 
 _BATCH_SECONDS = 0.25  # long beside a Ray task's own cost, short enough to lose
 _BATCHES_PER_CPU = 8
