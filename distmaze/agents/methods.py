@@ -1,4 +1,4 @@
-"""Finding a rule by its name, or in a user's file."""
+"""Finding a class by its name in the package, or in a user's file. It serves rules and choice models alike."""
 
 import hashlib
 import pkgutil
@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 from distmaze.agents import own_modules
 from distmaze.agents.own_modules import PACKAGE_PREFIX, Importer, OwnModule, UnseenImportError
@@ -18,17 +19,34 @@ from distmaze.errors import DistmazeError, suggest
 from distmaze.settings import rule_file
 
 
+def named_classes[Base](package: str, base: type[Base]) -> dict[str, type[Base]]:
+    """Every subclass of `base` in a package's modules that gives itself a `name`, by that name."""
+    found = {}
+    for listed in pkgutil.iter_modules(import_module(package).__path__):
+        module = import_module(f"{package}.{listed.name}")
+        for value in vars(module).values():
+            if isinstance(value, type) and issubclass(value, base) and "name" in vars(value):
+                found[vars(value)["name"]] = value
+    return found
+
+
 @cache
 def shipped() -> dict[str, type[Rule]]:
-    """Every class in this package that has a name, so a new agent takes a new file and nothing else."""
-    modules = [import_module(f"{__package__}.{one.name}") for one in pkgutil.iter_modules([str(Path(__file__).parent)])]
-    classes = [one for module in modules for one in vars(module).values() if isinstance(one, type)]
-    return {one.name: one for one in classes if issubclass(one, Rule) and "name" in vars(one)}
+    """Every rule in this package that has a name, so a new agent takes a new file and nothing else."""
+    return named_classes("distmaze.agents", Rule)
+
+
+def standard_name(typed: str) -> str:
+    """A shipped method's name as the package spells it: `Q-Learning` is `q_learning`."""
+    return typed.strip().lower().replace("-", "_")
 
 
 @dataclass(frozen=True)
 class Method:
-    """A rule as it travels: a user's goes as its text, with that of the user's modules that it imports."""
+    """A rule or a choice model, in a form that can be stored and sent to another machine.
+
+    A shipped one is only its name. A user's is its file's text, with that of the user's modules that it imports.
+    """
 
     name: str
     source: str = ""
@@ -36,55 +54,87 @@ class Method:
     path: Path | None = field(default=None, compare=False)  # where a user's file was read
 
     @property
+    def file(self) -> str:
+        """The user's file as it was typed; empty for a shipped method."""
+        return rule_file(self.name) or ""
+
+    @property
     def family(self) -> type[Rule]:
-        """Its class. For a user's rule, this runs the file."""
-        return _loaded(self) if rule_file(self.name) else shipped()[self.name]
+        """A rule's class. For a user's rule, this runs the file."""
+        return _own_rule(self) if self.file else shipped()[self.name]
 
     @property
     def without_file(self) -> str:
         """A shipped method's name, or the `:CLASS` after a user's file."""
-        return self.name.removeprefix(rule_file(self.name) or "")
+        return self.name.removeprefix(self.file)
 
     @property
     def facts(self) -> list[str]:
         """All that it does depends on: its name, its text, and then each module's file and text."""
-        modules = [part for module in self.modules for part in (module.file, module.source.strip())]
-        return [self.without_file, self.source.strip(), *modules]
+        facts = [self.without_file, self.source.strip()]
+        for module in self.modules:
+            facts += [module.file, module.source.strip()]
+        return facts
 
     @property
     def fingerprint(self) -> str:
         """For the keys of jobs. It changes with any edit, and not when the files are moved."""
         return hashlib.sha256(repr(self.facts).encode()).hexdigest()
 
+    def own_class(self, *bases: type) -> type:
+        """Run the user's file, and give the class that is named after it, or else its only subclass of `bases`."""
+        module = _run(self)
+        defined = {}
+        for name, value in vars(module).items():
+            if isinstance(value, type) and issubclass(value, bases) and value.__module__ == module.__name__:
+                defined[name] = value
+
+        wanted = self.without_file.lstrip(":")
+        if not wanted and len(defined) == 1:
+            (wanted,) = defined
+        if wanted in defined:
+            return defined[wanted]
+
+        kinds = " or ".join(f"distmaze.{base.__name__}" for base in bases)
+        if defined:
+            remedy = f"write {self.file}:CLASS; {suggest(wanted, defined)}"
+        else:
+            remedy = f"write `class MyAgent(distmaze.{bases[0].__name__}):`"
+        raise DistmazeError(f"{self.file}: has no subclass of {kinds} named '{wanted}'; {remedy}")
+
 
 def method_named(typed: str, predicts: bool | None = None, base: Path = Path()) -> Method:
-    """A shipped method, or `FILE.py:CLASS` as it now is on disk, relative to `base`.
+    """A shipped rule, or the rule `FILE.py:CLASS` as it now is on disk, relative to `base`.
 
     `predicts` says whether a prediction method or a control method is needed; None takes either.
     """
     if not isinstance(typed, str):
         raise DistmazeError(f"a method is a name, FILE.py:CLASS or a subclass of Rule, not {typed!r:.60}")
-    if file := rule_file(typed):
-        method = _read_rule(typed.strip(), (base / Path(file).expanduser()).absolute())
-    else:
-        method = Method(typed.strip().lower().replace("-", "_"))
-        if method.name == "a3c":
-            raise DistmazeError("A3C is not a tabular method; in a study, leave `method` out to get it")
-        if method.name not in shipped():
-            among = (name for name, one in shipped().items() if predicts in (None, one.predicts))
-            raise DistmazeError(f"no method is named '{typed}'; {suggest(method.name, among)}")
+    method = read_method(typed, base) if rule_file(typed) else _shipped_method(typed, predicts)
     if predicts not in (None, method.family.predicts):
         remedy = "a control method; leave out --predict" if predicts else "a prediction method; add --predict"
         raise DistmazeError(f"'{typed}' is {remedy}")
     return method
 
 
-def _read_rule(name: str, path: Path) -> Method:
+def _shipped_method(typed: str, predicts: bool | None) -> Method:
+    name = standard_name(typed)
+    if name == "a3c":
+        raise DistmazeError("A3C is not a tabular method; in a study, leave `method` out to get it")
+    if name not in shipped():
+        suitable = [known for known, rule in shipped().items() if predicts in (None, rule.predicts)]
+        raise DistmazeError(f"no method is named '{typed}'; {suggest(name, suitable)}")
+    return Method(name)
+
+
+def read_method(typed: str, base: Path = Path()) -> Method:
+    """Read and run the user's `FILE.py:CLASS`, relative to `base`, whatever kind of class it holds."""
+    path = (base / Path(rule_file(typed) or "").expanduser()).absolute()
     source = read_text(path)
-    method = Method(name, source, own_modules.imported_by(path, source), path)
+    method = Method(typed.strip(), source, own_modules.imported_by(path, source), path)
     while True:  # running it may add to sys.path, and so bring more modules into view
         with suppress(UnseenImportError):
-            _loaded(method)
+            _run(method)
         modules = own_modules.imported_by(path, source)
         if modules == method.modules:
             break
@@ -95,23 +145,23 @@ def _read_rule(name: str, path: Path) -> Method:
 
 
 @cache
-def _loaded(method: Method) -> type[Rule]:
-    file = rule_file(method.name) or ""
+def _run(method: Method) -> ModuleType:
+    """The module that a user's file makes. Each version of its text is run once in a process."""
     package = f"{PACKAGE_PREFIX}{abs(hash(method))}"
-    with blaming(file):
-        module = Importer(package, method.path or Path(file), method.modules).run(method.source, file)
-    ours = {key: one for key, one in vars(module).items() if getattr(one, "__module__", "") == package}
-    rules = {key: one for key, one in ours.items() if isinstance(one, type) and issubclass(one, Rule)}
-    wanted = method.without_file.lstrip(":") or (next(iter(rules)) if len(rules) == 1 else "")
-    if wanted not in rules:
-        remedy = f"write {file}:CLASS; {suggest(wanted, rules)}" if rules else "write `class MyAgent(distmaze.Rule):`"
-        raise DistmazeError(f"{file}: has no subclass of distmaze.Rule named '{wanted}'; {remedy}")
-    with blaming(file):
-        for key, one in rules[wanted].parameters().items():
+    importer = Importer(package, method.path or Path(method.file), method.modules)
+    with blaming(method.file):
+        return importer.run(method.source, method.file)
+
+
+@cache
+def _own_rule(method: Method) -> type[Rule]:
+    rule: type[Rule] = method.own_class(Rule)
+    with blaming(method.file):
+        for key, one in rule.parameters().items():
             if not one.low <= one.default <= one.high:
                 raise ValueError(f"{key} is outside its range; write {Parameter.__name__}(default, low, high)")
-    rules[wanted].__file__ = file  # type: ignore[attr-defined]
-    return rules[wanted]
+    rule.__file__ = method.file  # type: ignore[attr-defined]
+    return rule
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""The user's own modules that a rule's file imports: finding them, and running the file on their text.
+"""The user's own modules that a rule or a choice model imports: finding them, and running its file on their text.
 
 They are imported under a package name of their own for each version of the text. So an edit takes effect in a
 process that has run the rule before, and a Ray worker needs none of the files.
@@ -39,10 +39,12 @@ class OwnModule:
 
     @property
     def is_package(self) -> bool:
+        """Whether it is a package's `__init__.py`."""
         return self.file.endswith("/__init__.py")
 
     @property
     def name(self) -> str:
+        """Its name in an import statement, as in `lab.maths`."""
         return self.file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
 
 
@@ -74,7 +76,8 @@ def imported_by(rule: Path, source: str) -> tuple[OwnModule, ...]:
         name = waiting.pop()
         if name in found:
             continue
-        module = found[name] = _read_module(name, rule)
+        module = _read_module(name, rule)
+        found[name] = module
         if module:
             package = name if module.is_package else name.rpartition(".")[0]
             waiting.extend(_imported_names(module.source, package))
@@ -115,17 +118,7 @@ def _read_module(name: str, rule: Path) -> OwnModule | None:
 
 def _home_of(top: str, rule: Path) -> Path | None:
     """The folder that a top-level module of the user's is imported from; None for a library."""
-    homes = [copies_folder(rule), rule.parent]
-    spec = None
-    with suppress(ImportError, ValueError):
-        spec = find_spec(top)
-    if spec:
-        places = list(spec.submodule_search_locations or ([spec.origin] if spec.has_location and spec.origin else []))
-        if places and is_users_file(places[0]):
-            homes.append(Path(places[0]).absolute().parent)
-        else:
-            homes = homes[:1]
-    for home in homes:
+    for home in _folders_to_search(top, rule):
         if (home / f"{top}.py").is_file():
             return home
         if (home / top).is_dir() and any((home / top).rglob("*.py")):
@@ -134,13 +127,32 @@ def _home_of(top: str, rule: Path) -> Path | None:
     return None
 
 
+def _folders_to_search(top: str, rule: Path) -> list[Path]:
+    """The stored copies, the rule's own folder, and wherever else Python finds a module of the user's by this name."""
+    spec = None
+    with suppress(ImportError, ValueError):
+        spec = find_spec(top)
+    if spec is None:
+        return [copies_folder(rule), rule.parent]
+
+    location = None
+    if spec.submodule_search_locations:
+        location = spec.submodule_search_locations[0]
+    elif spec.has_location:
+        location = spec.origin
+    if location and is_users_file(location):
+        return [copies_folder(rule), rule.parent, Path(location).absolute().parent]
+    return [copies_folder(rule)]  # a library has the name, and only a stored copy comes before it
+
+
 def check_unchanged_in_session(module: OwnModule) -> None:
     """Refuse a module whose constants differ between its file and this session: either could be the one meant."""
     live = sys.modules.get(module.name)
     if live is None or Path(getattr(live, "__file__", None) or "").resolve() != module.path.resolve():
         return
     for name, written in _constants(module.source).items():
-        if not isinstance(held := getattr(live, name, None), int | float | str) or held == written:
+        held = getattr(live, name, None)
+        if not isinstance(held, int | float | str) or held == written:
             continue
         raise DistmazeError(
             f"{module.path}: {name} is {written!r} in the file, but {held!r} in this session. A rule's file takes its "
@@ -182,7 +194,8 @@ class Importer:
     """Runs a rule's file as the package `package`, and serves `modules` to its import statements."""
 
     def __init__(self, package: str, rule: Path, modules: Sequence[OwnModule]) -> None:
-        self._package, self._rule = package, rule
+        self._package = package
+        self._rule = rule
         self._modules = {f"{package}.{module.name}": module for module in modules}
         self._builtins = vars(builtins) | {"__import__": self._import}
 
@@ -190,12 +203,15 @@ class Importer:
         """The rule's module. `file` is its name in messages."""
         if self._modules:
             sys.meta_path.insert(0, self)
-        module = sys.modules[self._package] = ModuleType(self._package)
-        module.__path__, module.__package__ = [], self._package
+        module = ModuleType(self._package)
+        module.__path__ = []
+        module.__package__ = self._package
+        sys.modules[self._package] = module
         self._execute(module, source, file)
         return module
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        """Tell Python's import system which modules this importer serves."""
         if name not in self._modules:
             return None
         return ModuleSpec(name, self, is_package=self._modules[name].is_package)  # type: ignore[arg-type]
@@ -204,6 +220,7 @@ class Importer:
         """Python makes the usual empty module."""
 
     def exec_module(self, module: ModuleType) -> None:
+        """Fill a module by running its stored text."""
         own = self._modules[module.__name__]
         module.__file__ = str(own.path)
         self._execute(module, own.source, module.__file__)
