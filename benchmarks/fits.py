@@ -45,10 +45,10 @@ def _plan(log: str, config: str, model: str):
 
 def _costs(plan, seed: int) -> list[float]:
     """The peers' job: each animal's maximum, by the default search, with no folds and no intervals."""
-    from distmaze.fitting.jobs import maximum
+    from distmaze.fitting.estimation import maximum
     from distmaze.fitting.likelihood import Likelihood
 
-    likelihoods = (Likelihood(plan.models[0], list(plan.tasks.values()), one) for one in plan.subjects)
+    likelihoods = (Likelihood(plan.models[0].rule, list(plan.tasks.values()), one) for one in plan.subjects)
     return [-maximum(likelihood, plan.file.starts, seed).height for likelihood in likelihoods]
 
 
@@ -57,7 +57,7 @@ def maxima(seed: int, log: str, config: str, model: str) -> dict[str, float]:
 
     plan = _plan(log, config, model)
     with one_thread():
-        _costs(replace(plan, subjects=plan.subjects[:1]), seed)  # compiling is not timed
+        _costs(replace(plan, animals=plan.animals[:1]), seed)  # compiling is not timed
         began = time.perf_counter()
         total = sum(_costs(plan, seed))
     return {"seconds": time.perf_counter() - began, "cost": total}
@@ -69,7 +69,8 @@ def jax_maxima(seed: int, log: str, model: str) -> dict[str, float]:
     from distmaze.fitting.starts import Ranges
 
     plan, random = _plan(log, "six_arm", model), np.random.default_rng(seed)
-    ranges = Ranges(plan.models[0].low, plan.models[0].high, plan.models[0].usual)
+    rule = plan.models[0].rule
+    ranges = Ranges(rule.low, rule.high, rule.usual)
     starts = [[ranges.usual, *ranges.draw(MOST_STARTS - 1, random, usual_weights=True)] for _ in plan.subjects]
     return fit(log, model, np.c_[ranges.low, ranges.high], starts, _costs(plan, seed))
 

@@ -19,6 +19,9 @@ _HOMES = {
     "agents.rule": ["Parameter", "Rule", "softmax"],
     "trials.api": ["measure"],
     "fitting.api": ["fit"],
+    "fitting.choice_model": ["ChoiceModel"],
+    "fitting.choices": ["Choices"],
+    "fitting.simulation": ["Simulation"],
     "fitting.results": ["Fit", "load_fit"],
     "report.page": ["make_report", "plot"],
     "runs.api": ["train"],
@@ -37,7 +40,10 @@ if TYPE_CHECKING:
     from distmaze.agents.prediction import exact_values
     from distmaze.agents.rule import Parameter, Rule, softmax
     from distmaze.fitting.api import fit
+    from distmaze.fitting.choice_model import ChoiceModel
+    from distmaze.fitting.choices import Choices
     from distmaze.fitting.results import Fit, load_fit
+    from distmaze.fitting.simulation import Simulation
     from distmaze.report.page import make_report, plot
     from distmaze.runs.api import train
     from distmaze.runs.run import Run, load_run
@@ -51,9 +57,10 @@ if TYPE_CHECKING:
     from distmaze.world.task import Task
 
 __all__ = [
-    "Agent", "DistmazeError", "Fit", "Interrupted", "Learner", "Listener", "MazeEnv", "Parameter", "Rule", "Run",
-    "Study", "Task", "exact_values", "fit", "load_agent", "load_fit", "load_run", "load_study", "load_task",
-    "make_report", "measure", "plot", "run_baselines", "run_study", "softmax", "task_from_arrays", "train",
+    "Agent", "ChoiceModel", "Choices", "DistmazeError", "Fit", "Interrupted", "Learner", "Listener", "MazeEnv",
+    "Parameter", "Rule", "Run", "Simulation", "Study", "Task", "exact_values", "fit", "load_agent", "load_fit",
+    "load_run", "load_study", "load_task", "make_report", "measure", "plot", "run_baselines", "run_study", "softmax",
+    "task_from_arrays", "train",
 ]  # fmt: skip
 
 

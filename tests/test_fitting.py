@@ -178,7 +178,7 @@ def test_a_fit_stops_resumes_and_grows(log, clean):
     assert distmaze.fit(resume="part").fits["log_likelihood"].tolist() == clean.tolist()
     jobs = Path("part/jobs.jsonl").read_text().count("\n")
     assert len(distmaze.fit(resume="part", models="choice_kernel").fits["model"]) == 6
-    assert Path("part/jobs.jsonl").read_text().count("\n") == jobs + 3
+    assert Path("part/jobs.jsonl").read_text().count("\n") == jobs + 5  # 2 fits, 2 simulations, 1 hierarchy
     shutil.copytree("part", "theirs", ignore=shutil.ignore_patterns(".*"))
     with pytest.raises(DistmazeError, match="not a folder that a fit wrote"):
         distmaze.fit(resume="theirs")
@@ -241,7 +241,8 @@ def test_held_out_choices_do_not_move_their_own_fold_s_fit(log):
     first, second = (
         json.loads((fit(one).folder / "jobs.jsonl").read_text().strip().split("\n")[0]) for one in (own, other)
     )
-    assert first["fold_values"][1] == second["fold_values"][1] and first["values"] != second["values"]
+    assert first["folds"][1][0]["state"] == second["folds"][1][0]["state"]
+    assert first["whole"][0]["state"]["values"] != second["whole"][0]["state"]["values"]
 
 
 def test_marks_that_are_summed_may_be_blank_and_whole_sessions_forced(log):

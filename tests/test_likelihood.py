@@ -9,11 +9,12 @@ import pytest
 
 import distmaze
 from distmaze import DistmazeError, Learner
+from distmaze.fitting.estimation import maximum
 from distmaze.fitting.inputs import gather_inputs
-from distmaze.fitting.jobs import maximum
 from distmaze.fitting.likelihood import Likelihood
 from distmaze.fitting.plan import make_plan
-from distmaze.fitting.simulation import as_subject, simulated
+from distmaze.fitting.simulated_trials import as_subject
+from distmaze.fitting.simulation_jobs import simulated
 
 pytestmark = pytest.mark.slow
 SOFT = {"step_size": 0.4, "beta": 2.5, "discount": 0.8}
@@ -55,7 +56,7 @@ def planned(log, config):
 
 def likelihood_of(log, config, animal=0):
     plan = planned(log, config)
-    return Likelihood(plan.models[0], plan.task_list, plan.subjects[animal])
+    return Likelihood(plan.models[0].rule, plan.task_list, plan.subjects[animal])
 
 
 def generated_task(random):
@@ -118,10 +119,11 @@ def test_recovery_fits_the_steps_that_its_agent_learned_from():
     log = {"animal": [1] * 30, "session": np.arange(30) // 3, "choice": ["left"] * 30, "reward": [1] * 30}
     model = {"method": "q_learning", "free": ["step_size", "beta"], "set": {"discount": 0.8, "forgetting": 0.05}}
     plan, true = planned(log, {"task": "block_reversal", "model": model}), np.array([0.4, 2.5])
-    subject = as_subject(list(simulated(plan.models[0], true, plan.task_list, plan.subjects[0], 5)), plan.task_list)
+    model = plan.models[0].new(0).restore(None, {"values": true})
+    subject = as_subject(simulated(model, plan.animals[0], plan.task_list, 5), plan.task_list)
     task = distmaze.load_task("block_reversal", steps=3)
     acted_on = Learner(task, "q_learning", 5, **SOFT, forgetting=0.05, initial_value=0).simulate(30)["chance"]
-    found = Likelihood(plan.models[0], plan.task_list, subject)(true[None])[0]
+    found = Likelihood(plan.models[0].rule, plan.task_list, subject)(true[None])[0]
     np.testing.assert_allclose(np.exp(found), acted_on)
 
 
@@ -296,7 +298,7 @@ def test_a_setting_that_would_do_nothing_is_refused(config, message):
 
 @pytest.mark.parametrize(("task", "inert"), [("foraging", ("trace_decay",)), ("two_step", ())])
 def test_a_parameter_that_can_change_nothing_is_not_fitted(task, inert):
-    model = planned(BANDIT | {"outcome": ["left"] * 4}, {"task": task, "model": "model_free"}).models[0]
+    model = planned(BANDIT | {"outcome": ["left"] * 4}, {"task": task, "model": "model_free"}).models[0].rule
     assert model.inert == inert and len(model.free) == 5 - len(inert)
     assert ("trace_decay" in model.fixed_values()) == bool(inert)
 

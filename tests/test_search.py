@@ -7,12 +7,12 @@ from scipy.signal import lfilter
 from scipy.special import expit, log_expit
 
 from distmaze.fitting.climbing import climb
+from distmaze.fitting.cross_validation import cross_validate
+from distmaze.fitting.estimation import estimate, maximum
 from distmaze.fitting.inputs import gather_inputs
-from distmaze.fitting.jobs import estimate, fit_animal, maximum
 from distmaze.fitting.likelihood import Likelihood
 from distmaze.fitting.plan import make_plan
 from distmaze.fitting.profiles import HigherPoint, Profiles
-from distmaze.fitting.scoring import fit_and_score
 from distmaze.fitting.search import Search
 from distmaze.fitting.starts import Ranges
 
@@ -48,7 +48,13 @@ def planned(choices, rewards, *free):
     models = [{"name": f"model{number}", "method": "model_free", "free": names} for number, names in enumerate(free)]
     inputs = gather_inputs([log], {"task": "foraging", "model": models, "folds": 2}, None, {}, None)
     plan = make_plan(inputs.log, inputs.tasks, inputs.file, print)
-    return plan.models[: len(free)], list(plan.tasks.values()), plan.subjects[0]
+    return plan.models[: len(free)], list(plan.tasks.values()), plan.animals[0]
+
+
+def fitted(model, tasks, animal, seed=0):
+    """The figures of the fit to all the choices, and those of each of the two folds."""
+    result = cross_validate(model, [animal], tasks, [0, 1], True, seed)
+    return result["whole"][0], [by_animal[0] for by_animal in result["folds"]]
 
 
 def best_on_a_grid(choices, rewards):
@@ -73,8 +79,8 @@ def best_on_a_grid(choices, rewards):
 @pytest.mark.parametrize("animal", range(8))
 def test_seeds_agree_and_no_grid_beats_them(animal):
     choices, rewards = awkward_mouse(animal)
-    (model,), tasks, subject = planned(choices, rewards, WITH_KERNEL)
-    heights = [maximum(Likelihood(model, tasks, subject), 3, seed).height for seed in range(3)]
+    (model,), tasks, mouse = planned(choices, rewards, WITH_KERNEL)
+    heights = [maximum(Likelihood(model.rule, tasks, mouse.subject), 3, seed).height for seed in range(3)]
     assert np.ptp(heights) < 0.1
     lead = min(heights) - best_on_a_grid(choices, rewards)
     assert -0.01 < lead < 3  # a grid that came nowhere near would test nothing
@@ -87,17 +93,17 @@ def test_a_maximum_is_never_below_that_of_a_nested_model_in_any_fold(animal):
     nested = [["step_size", "beta"]]
     for term in random.permutation(len(terms)):
         nested.append(nested[-1] + terms[term])
-    models, tasks, subject = planned(*awkward_mouse(animal, random.choice([100, 400])), *nested)
-    fits = [fit_and_score(model, tasks, subject, 2, 3, animal) for model in models]
-    heights = [[fit["log_likelihood"], *fit["trained"]] for fit in fits]
+    models, tasks, mouse = planned(*awkward_mouse(animal, random.choice([100, 400])), *nested)
+    fits = [fitted(model, tasks, mouse, animal) for model in models]
+    heights = [[whole["log_likelihood"], *(fold["training_log_likelihood"] for fold in folds)] for whole, folds in fits]
     assert np.diff(heights, axis=0).min() > -0.01
 
 
 def test_a_model_with_nothing_free_is_scored():
-    (model,), tasks, subject = planned(*awkward_mouse(0, 50), [])
-    fit = fit_and_score(model, tasks, subject, 2, 3, 0)
-    assert fit["agreed"] and fit["folds_agreed"] and fit["intervals"] == []
-    assert sum(fit["held_out"]) == pytest.approx(fit["log_likelihood"])
+    (model,), tasks, mouse = planned(*awkward_mouse(0, 50), [])
+    whole, folds = fitted(model, tasks, mouse)
+    assert whole["converged"] and whole["folds_converged"] and whole["parameters"] == {}
+    assert np.sum([fold["held_out"] for fold in folds]) == pytest.approx(whole["log_likelihood"])
 
 
 def test_a_fit_is_flagged_where_starts_never_agree(monkeypatch):
@@ -106,15 +112,15 @@ def test_a_fit_is_flagged_where_starts_never_agree(monkeypatch):
     def noise(self, values):
         return np.tile(-1e4 * (np.round(values, 4) @ [31415.9265, 27182.8182] % 1)[:, None], self.choices)
 
-    (model,), tasks, subject = planned(*awkward_mouse(0, 50), ["step_size", "beta"])
-    smooth = fit_animal(model, tasks, subject, 2, 3, 0)
-    assert smooth["agreed"] and smooth["folds_agreed"]
+    (model,), tasks, mouse = planned(*awkward_mouse(0, 50), ["step_size", "beta"])
+    smooth, _ = fitted(model, tasks, mouse)
+    assert smooth["converged"] and smooth["folds_converged"]
     monkeypatch.setattr(Likelihood, "__call__", noise)
-    rough = fit_animal(model, tasks, subject, 2, 3, 0)
-    assert not rough["agreed"] and not rough["folds_agreed"]
+    rough, _ = fitted(model, tasks, mouse)
+    assert not rough["converged"] and not rough["folds_converged"]
 
 
-def as_log_chances(height):
+def as_log_probabilities(height):
     """One choice, whose log chance is `height` of the parameters."""
     return lambda values: height(*values.T)[:, None]
 
@@ -122,12 +128,12 @@ def as_log_chances(height):
 @pytest.mark.parametrize("heads", [0, 1, 17, 40])
 def test_a_coin_s_interval_is_the_exact_one(heads):
     tosses, low, high = np.arange(40) < heads, np.array([1e-9]), np.array([1 - 1e-9])
-    log_chances = lambda chance: np.log(np.where(tosses, chance, 1 - chance))  # noqa: E731
-    peak = climb(log_chances, np.array([0.5]), low, high)
+    log_probabilities = lambda chance: np.log(np.where(tosses, chance, 1 - chance))  # noqa: E731
+    peak = climb(log_probabilities, np.array([0.5]), low, high)
     assert peak.values[0] == pytest.approx(heads / 40, abs=1e-3)
-    above = lambda chance: log_chances(chance).sum() - peak.height + FALL  # noqa: E731
+    above = lambda chance: log_probabilities(chance).sum() - peak.height + FALL  # noqa: E731
     exact = [end if above(end) > 0 else optimize.brentq(above, end, peak.values[0]) for end in (low[0], high[0])]
-    assert Profiles(log_chances, peak, low, high, []).intervals()[0] == pytest.approx(exact, rel=0.01)
+    assert Profiles(log_probabilities, peak, low, high, []).intervals()[0] == pytest.approx(exact, rel=0.01)
 
 
 @pytest.mark.parametrize(
@@ -140,27 +146,27 @@ def test_a_coin_s_interval_is_the_exact_one(heads):
     ids=["slow fall", "plateau just above the cutoff", "cliff"],
 )
 def test_an_interval_s_ends_are_found_however_far_they_are(height, ends):
-    log_chances, low, high = as_log_chances(height), np.array([-1e4]), np.array([1e4])
-    peak = climb(log_chances, np.zeros(1), low, high)
-    assert Profiles(log_chances, peak, low, high, []).intervals()[0] == pytest.approx([-ends, ends], rel=0.01)
+    log_probabilities, low, high = as_log_probabilities(height), np.array([-1e4]), np.array([1e4])
+    peak = climb(log_probabilities, np.zeros(1), low, high)
+    assert Profiles(log_probabilities, peak, low, high, []).intervals()[0] == pytest.approx([-ends, ends], rel=0.01)
 
 
 def test_an_interval_spans_a_second_peak_that_is_nearly_as_high():
-    log_chances = as_log_chances(lambda x: np.maximum(-5000 * (x - 0.6) ** 2, -1 - 5000 * (x - 0.1) ** 2))
-    search = Search(log_chances, Ranges(np.zeros(1), np.ones(1), np.array([0.5])), 0)
+    log_probabilities = as_log_probabilities(lambda x: np.maximum(-5000 * (x - 0.6) ** 2, -1 - 5000 * (x - 0.1) ** 2))
+    search = Search(log_probabilities, Ranges(np.zeros(1), np.ones(1), np.array([0.5])), 0)
     search.run(3)
     exact = 0.1 - ((FALL - 1) / 5000) ** 0.5, 0.6 + (FALL / 5000) ** 0.5
     assert search.intervals()[0] == pytest.approx(exact, abs=1e-3)
 
 
 def test_intervals_that_come_upon_a_higher_point_are_of_its_peak():
-    log_chances = as_log_chances(lambda x: np.maximum(-np.minimum(x**2, 0.5), 5 - (x - 9) ** 2))
+    log_probabilities = as_log_probabilities(lambda x: np.maximum(-np.minimum(x**2, 0.5), 5 - (x - 9) ** 2))
     low, high = np.array([-10.0]), np.array([10.0])
-    lower_peak = climb(log_chances, np.zeros(1), low, high)
+    lower_peak = climb(log_probabilities, np.zeros(1), low, high)
     assert lower_peak.height == 0
     with pytest.raises(HigherPoint):
-        Profiles(log_chances, lower_peak, low, high, []).intervals()
-    search = Search(log_chances, Ranges(low, high, np.zeros(1)), 0)
+        Profiles(log_probabilities, lower_peak, low, high, []).intervals()
+    search = Search(log_probabilities, Ranges(low, high, np.zeros(1)), 0)
     search.run(1)
     assert search.intervals()[0] == pytest.approx([9 - FALL**0.5, 10], abs=0.02)
 
@@ -168,16 +174,16 @@ def test_intervals_that_come_upon_a_higher_point_are_of_its_peak():
 def test_a_likelihood_that_rises_in_small_stairs_is_climbed():
     """As that of an agent that chooses greedily does."""
     centres = np.random.default_rng(0).normal([3, 7], 1, (200, 2))
-    log_chances = lambda values: -((values[:, None].round(2) - centres) ** 2).sum(axis=2) / 2  # noqa: E731
-    peak = climb(log_chances, np.array([1.001, 9.001]), np.zeros(2), np.full(2, 10.0))
+    log_probabilities = lambda values: -((values[:, None].round(2) - centres) ** 2).sum(axis=2) / 2  # noqa: E731
+    peak = climb(log_probabilities, np.array([1.001, 9.001]), np.zeros(2), np.full(2, 10.0))
     assert peak.values == pytest.approx(centres.mean(axis=0), abs=0.02)
 
 
 @pytest.mark.parametrize("free", [["step_size", "beta", "perseveration"], ["perseveration", "beta", "step_size"]])
 def test_an_interval_follows_the_ridge_of_step_size_and_beta(free):
     choices, rewards = (np.array(list(text), int) for text in ("00111000001001110000", "10000011110110000111"))
-    (model,), tasks, subject = planned(choices, rewards, [*free, "bias"])
-    likelihood, beta = Likelihood(model, tasks, subject), free.index("beta")
+    (model,), tasks, mouse = planned(choices, rewards, [*free, "bias"])
+    likelihood, beta = Likelihood(model.rule, tasks, mouse.subject), free.index("beta")
     found = estimate(likelihood, 3, 0)
     at_bound = np.where(
         np.arange(4) == beta, 50, np.where(np.array([*free, ""]) == "step_size", 0.003, found.peak.values)

@@ -5,10 +5,11 @@ import polars as pl
 import pytest
 from polars import col
 from scipy import stats
-from scipy.special import expit, logit, logsumexp
+from scipy.special import expit, logit, logsumexp, softmax
 from test_likelihood import planned
 
 import distmaze
+from distmaze.fitting.choices import FullChoices
 from distmaze.fitting.comparison import HeldOut, lead, ranked
 from distmaze.fitting.hierarchy import fit_together
 
@@ -62,6 +63,60 @@ def sides_log(lefts, trials, **columns):
     return pl.DataFrame(log).with_columns(session=1, reward=0, **columns)
 
 
+def hierarchical_biases(plan, alone):
+    """[animals, 3] each one's estimate and the ends of its interval, from their separate estimates."""
+    choices = FullChoices.of(plan.animals, plan.task_list)
+    by_animal = plan.models[0].new(0).fit_population(choices, [{"values": [value]} for value in alone])
+    return np.array([estimates["bias_left"] for estimates in by_animal])
+
+
+def exact_normal_posterior(means, errors):
+    """[3, animals] the quantiles of one parameter, where each animal's likelihood is normal.
+
+    Given the population's variance, everything is jointly normal. The variance is then summed over a grid.
+    """
+    scale = min(np.median(1 / (errors**-2 + 2.5**-2)), 1)
+    values = np.linspace(-6, 6, 2401)
+    log_weights, below = [], []
+    for variance in np.geomspace(1e-4, 1e3, 200):
+        prior = 2.5**2 + variance * np.eye(len(means))
+        total = prior + np.diag(errors**2)
+        log_prior = stats.invgamma.logpdf(variance, 0.5, scale=scale / 2) + np.log(variance)
+        log_weights.append(log_prior + stats.multivariate_normal.logpdf(means, cov=total))
+        gain = prior @ np.linalg.inv(total)
+        below.append(stats.norm.cdf(values[:, None], gain @ means, np.sqrt(np.diag(prior - gain @ prior))))
+    mixture = np.tensordot(softmax(log_weights), below, 1)
+    return np.transpose([np.interp([0.5, 0.025, 0.975], own, values) for own in mixture.T])
+
+
+def test_hierarchical_estimates_against_the_conjugate_normal_model():
+    """Two parameters, on ranges that differ. In one the animals differ widely, and in the other hardly at all."""
+    means = np.c_[[-1.5, -0.4, 0.3, 0.9, 1.6, 2.8], [1.2, 0.6, 1.0, 1.5, 0.8, -0.6]]
+    errors = np.c_[[0.3, 0.5, 0.2, 0.4, 0.3, 1.2], [0.3, 0.4, 0.3, 0.5, 0.2, 1.0]]
+    low, high = np.array([0.0, -10.0]), np.array([1.0, 30.0])
+
+    def to_logits(values):
+        return logit((values - low) / (high - low))
+
+    def normal_likelihood(mean, error):
+        """Four observations of each parameter, whose mean has this standard error."""
+        observations = mean + 2 * error * np.c_[[-1, 1, -1, 1]]
+        return lambda values: log_densities(to_logits(values)[:, None], observations, 2 * error)
+
+    def log_densities(centre, observations, deviation):
+        return -(((observations - centre) / deviation) ** 2).reshape(len(centre), -1) / 2
+
+    likelihoods = list(map(normal_likelihood, means, errors, strict=True))
+    separate = low + (high - low) * expit(means)
+    found = np.mean([to_logits(np.array(fit_together(likelihoods, low, high, separate, seed))) for seed in range(4)], 0)
+
+    exact = np.stack([exact_normal_posterior(means[:, one], errors[:, one]) for one in range(2)], axis=-1)
+    deviation = (exact[2] - exact[1]) / 3.92
+    missed_by = np.abs(found - exact) / deviation
+    assert missed_by[0].max() < 0.12 and missed_by[1:].max() < 0.35  # about 4 errors of 2,000 samples
+    assert (np.abs(means - exact[0]) / deviation).max() > 1  # so the separate estimates would not pass
+
+
 @pytest.mark.slow
 def test_hierarchical_estimates_against_a_grid_over_the_population():
     """With one parameter, the posterior can be summed directly."""
@@ -70,7 +125,7 @@ def test_hierarchical_estimates_against_a_grid_over_the_population():
         sides_log(lefts, trials), {"task": "foraging", "model": {"method": "bias", "ranges": {"bias": [-3, 3]}}}
     )
     alone = logit(lefts / trials)
-    found = np.array(fit_together(plan.models[0], plan.task_list, plan.subjects, alone[:, None].tolist())["animals"])
+    found = hierarchical_biases(plan, alone)
 
     logits = np.linspace(-4, 4, 201)
     bias = -3 + 6 * expit(logits)
@@ -83,7 +138,7 @@ def test_hierarchical_estimates_against_a_grid_over_the_population():
     evidence = logsumexp(joint, axis=-1)
     weights = hyperprior + np.log(variances) + evidence.sum(axis=0) - evidence
     posteriors = np.exp(logsumexp(joint + weights[..., None], axis=(1, 2)))
-    for estimate, posterior in zip(found[:, 0], posteriors, strict=True):
+    for estimate, posterior in zip(found, posteriors, strict=True):
         below = (posterior.cumsum() - posterior / 2) / posterior.sum()
         assert estimate == pytest.approx(np.interp([0.5, 0.025, 0.975], below, bias), abs=0.13)
 
@@ -95,10 +150,7 @@ def test_hierarchical_estimates_cover_and_make_no_difference_between_groups():
         true = random.normal(0.5, 0.4, 6)
         lefts = random.binomial(30, expit(true)).clip(1, 29)
         plan = planned(sides_log(lefts, 30, group=col("animal") % 2), {"task": "foraging", "model": "bias"})
-        alone = logit(lefts / 30)[:, None].tolist()
-        estimates, low, high = np.array(fit_together(plan.models[0], plan.task_list, plan.subjects, alone)["animals"])[
-            :, 0
-        ].T
+        estimates, low, high = hierarchical_biases(plan, logit(lefts / 30)).T
         covered += list((low < true) & (true < high))
         p_values.append(stats.ttest_ind(estimates[::2], estimates[1::2]).pvalue)
     assert 0.9 < np.mean(covered) < 0.995

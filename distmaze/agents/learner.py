@@ -321,6 +321,12 @@ class Learner(Agent):
         self._run(loops.tabulate, chances)
         return self.task.labelled(self._as_the_task_numbers(chances))
 
+    def chances_at(self, seen: int) -> np.ndarray:
+        """The probabilities that it would act on now, at the observation that has this number in its rule."""
+        chances = np.zeros(self._offered.shape)
+        self._run(loops.tabulate, chances)
+        return chances[seen]
+
     def maps(self) -> dict[str, np.ndarray]:
         """[maps, observations] by title: successor fields, their eigenvectors, and the share of replays."""
         if self._goes_by_history:

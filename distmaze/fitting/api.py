@@ -5,13 +5,12 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-
 from distmaze.cluster.runner import JobRunner, job_runner
 from distmaze.errors import DistmazeError, as_path
 from distmaze.fitting import tables
 from distmaze.fitting.inputs import gather_inputs
-from distmaze.fitting.plan import Done, Jobs, Plan, make_plan
+from distmaze.fitting.jobs import FitJobs, Jobs
+from distmaze.fitting.plan import make_plan
 from distmaze.fitting.reading import how_it_was_read
 from distmaze.fitting.results import FIT, RECORD, Fit, load_fit
 from distmaze.fitting.stored import undone_on_failure, write_inputs
@@ -57,12 +56,7 @@ def fit(
         inputs = gather_inputs(sources, config, models, flags, earlier)
         plan = make_plan(inputs.log, inputs.tasks, inputs.file, listener.notice)
         reading = how_it_was_read(plan.log, plan.subjects, plan.actions) if plan.log is not None else []
-        reading += [*inputs.origins.remarks, *inputs.notices]
-        for model in plan.models:
-            if model.inert:
-                reading.append(
-                    f"Not fitted in {model.name}, having no effect on these trials: {', '.join(model.inert)}."
-                )
+        reading += [*inputs.origins.remarks, *inputs.notices, *plan.remarks]
         for line in reading:
             listener.notice(line)
         folder = held or stack.enter_context(claim(out, "fit", FIT))
@@ -75,12 +69,10 @@ def fit(
         )
 
         done = {entry["key"]: entry for entry in Journal(folder, _JOURNAL).entries()}
-        _run_stage(plan.first_jobs(), done, runner, folder, listener, is_first=True)
-        later = plan.together_jobs(done) | plan.recurrent_jobs(done)
-        if plan.file.recover:
-            later |= plan.recovery_jobs(done)
-        _run_stage(later, done, runner, folder, listener, is_first=False)
-        _write_results(folder, plan, done, reading)
+        jobs = FitJobs(plan, done)
+        _run_stage(jobs.first_stage(), done, runner, folder, listener, is_first=True)
+        _run_stage(jobs.second_stage(), done, runner, folder, listener, is_first=False)
+        _write_results(folder, jobs, reading)
     return load_fit(folder.path)
 
 
@@ -111,18 +103,23 @@ def _run_stage(
         raise Interrupted(f"Stopped and saved. Go on with --resume {folder.path}", stop_signal)
 
 
-def _write_results(folder: Folder, plan: Plan, done: Done, reading: list[str]) -> None:
-    frames = dict.fromkeys(tables.NAMES, pl.DataFrame()) | {"fixed": tables.fixed_parameters(plan)}
-    if plan.log is not None:
-        frames |= tables.of_fits(plan, done)
-    if plan.file.recover:
-        frames |= tables.of_recovery(plan, done)
+def _write_results(folder: Folder, jobs: FitJobs, reading: list[str]) -> None:
+    plan = jobs.plan
+    frames = tables.all_tables(jobs)
     for name, frame in frames.items():
         if frame.is_empty():
             folder.remove(f"{name}.csv")
             continue
         with folder.replacing(f"{name}.csv") as file:
             write_frame(file, frame)
-    record = {"format": FORMAT, "description": plan.file.description, "reading": reading, "versions": versions()}
-    record |= {"verdict": verdict(frames) if plan.log is not None else [], "of_a_study": is_of_a_study(plan.tasks)}
+    record = {
+        "format": FORMAT,
+        "description": plan.file.description,
+        "reading": reading,
+        "versions": versions(),
+        "verdict": [] if plan.log is None else verdict(frames, plan.models),
+        "of_a_study": is_of_a_study(plan.tasks),
+    }
+    if plan.benchmark:
+        record["benchmark"] = plan.benchmark.title
     folder.write(RECORD, as_json(record))

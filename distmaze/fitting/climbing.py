@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg.lapack import dposv, dpotrf  # a fifth of the overhead of numpy's solvers, which short logs feel
 
-LogChances = Callable[[np.ndarray], np.ndarray]  # from values [points, parameters] to [points, choices]
+LogProbabilities = Callable[[np.ndarray], np.ndarray]  # from values [points, parameters] to [points, choices]
 
 _NUDGE = 1e-8  # of a parameter's range, for derivatives
 _WIDE_NUDGE = 0.1  # of a parameter's size
@@ -24,7 +24,14 @@ class Peak(NamedTuple):
 
 
 # Whether to stop early, given where a climb is, its next step, and what that step is expected to gain.
-Enough = Callable[[Peak, np.ndarray, float], bool]
+StopEarly = Callable[[Peak, np.ndarray, float], bool]
+
+
+class NormalPrior(NamedTuple):
+    """Independent normal priors, with an entry for each parameter."""
+
+    mean: np.ndarray
+    precision: np.ndarray
 
 
 class _Point(NamedTuple):
@@ -37,19 +44,19 @@ class _Surface:
     """The log likelihood plus a normal log prior, within bounds. A parameter whose bounds are equal is held."""
 
     def __init__(
-        self, log_chances: LogChances, low: np.ndarray, high: np.ndarray, prior: tuple[np.ndarray, np.ndarray] | None
+        self, log_probabilities: LogProbabilities, low: np.ndarray, high: np.ndarray, prior: NormalPrior | None
     ) -> None:
-        self.log_chances, self.low, self.high, self.prior = log_chances, low, high, prior
+        self.log_probabilities, self.low, self.high, self.prior = log_probabilities, low, high, prior
         moves = high > low
         self.span = np.where(moves, high - low, 1.0)
         self.axes = np.eye(len(low))[moves]
-        precision = prior[1] if prior else 0.0
+        precision = prior.precision if prior else 0.0
         self.least_curvature = np.diag(precision + 1e-6 / self.span**2)
 
     def highest(self, points: np.ndarray) -> _Point:
         """The highest of `points` [points, parameters], once they are moved within the bounds."""
         points = np.minimum(np.maximum(points, self.low), self.high)
-        logs = self.log_chances(points)
+        logs = self.log_probabilities(points)
         heights = logs.sum(axis=1)
         if self.prior:
             mean, precision = self.prior
@@ -60,7 +67,7 @@ class _Surface:
     def derivatives(self, here: _Point) -> tuple[np.ndarray, np.ndarray]:
         """The gradient, and as curvature the outer products of the choices' gradients (Berndt et al. 1974)."""
         nudges = np.where(here.values - self.low < self.high - here.values, _NUDGE, -_NUDGE) * self.span
-        changes = self.log_chances(here.values + self.axes * nudges) - here.logs
+        changes = self.log_probabilities(here.values + self.axes * nudges) - here.logs
         per_unit = self.axes / nudges
         for row in np.flatnonzero(~changes.any(axis=1)):
             changes[row], per_unit[row] = self._wide_difference(here, self.axes[row])
@@ -72,30 +79,30 @@ class _Surface:
         return slope, curvature
 
     def _wide_difference(self, here: _Point, axis: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The change in each log chance across a wide step, and one over its width.
+        """The change in each log probability across a wide step, and one over its width.
 
         Where an agent chooses greedily, the likelihood moves in small stairs, and a nudge sees no slope.
         """
         reach = _WIDE_NUDGE * (np.abs(here.values) + 0.03 * self.span) * axis
         ends = np.array([here.values - reach, here.values + reach]).clip(self.low, self.high)
-        below, above = self.log_chances(ends)
+        below, above = self.log_probabilities(ends)
         return above - below, axis / (axis @ (ends[1] - ends[0]))
 
 
 def climb(
-    log_chances: LogChances,
+    log_probabilities: LogProbabilities,
     start: np.ndarray,
     low: np.ndarray,
     high: np.ndarray,
-    prior: tuple[np.ndarray, np.ndarray] | None = None,
+    prior: NormalPrior | None = None,
     tolerance: float = 1e-5,
-    enough: Enough | None = None,
+    stop_early: StopEarly | None = None,
 ) -> Peak:
-    """Take damped Newton steps from `start`, until the next would gain less than `tolerance` or `enough` says so.
+    """Take damped Newton steps from `start`, until the next would gain less than `tolerance` or `stop_early` says so.
 
-    `prior` has a normal's means and precisions, and is included in the peak's height and curvature.
+    The `prior` is included in the peak's height and curvature.
     """
-    surface = _Surface(log_chances, low, high, prior)
+    surface = _Surface(log_probabilities, low, high, prior)
     here = surface.highest(start[None])
     if not len(surface.axes):
         return Peak(here.values, here.height, surface.least_curvature)
@@ -118,7 +125,7 @@ def climb(
             if not expected > 0:  # the bounds bent the step downhill
                 damping = max(8 * damping, 0.1)
                 continue
-            if attempt == 0 and enough and enough(peak, step, expected):
+            if attempt == 0 and stop_early and stop_early(peak, step, expected):
                 return peak
             halving = expected / (step @ penalty @ step)  # about the damping that would halve this step
             there = surface.highest(_ends_of(step, here.values))
@@ -147,18 +154,18 @@ def climb(
 
 
 def climb_others(
-    log_chances: LogChances,
+    log_probabilities: LogProbabilities,
     start: np.ndarray,
     low: np.ndarray,
     high: np.ndarray,
     held: int,
     tolerance: float,
-    enough: Enough | None = None,
+    stop_early: StopEarly | None = None,
 ) -> Peak:
     """A point of the profile likelihood: the parameter numbered `held` stays where it starts."""
     low, high = low.copy(), high.copy()
     low[held] = high[held] = start[held]
-    return climb(log_chances, start, low, high, tolerance=tolerance, enough=enough)
+    return climb(log_probabilities, start, low, high, tolerance=tolerance, stop_early=stop_early)
 
 
 def _newton_step(

@@ -12,8 +12,8 @@ from distmaze.settings import FORMAT, Format, Seed, is_gym_id, rule_file
 from distmaze.studies.phases import Until
 from distmaze.trials.reading.config import LogFormat
 
-RECURRENT, BIAS = "recurrent", "bias"
-USUAL_MODELS = ("model_free", "model_based", "win_stay_lose_shift", "choice_kernel", RECURRENT)
+BIAS = "bias"
+USUAL_MODELS = ("model_free", "model_based", "win_stay_lose_shift", "choice_kernel", "recurrent")
 DRAW = re.compile(r"\s*(?:(-?[\d.]+)\s*\+\s*)?(uniform|exponential|logistic)\s*")
 Range = Annotated[list[float], Field(min_length=2, max_length=2)]
 Lowered = AfterValidator(lower_keys)
@@ -26,27 +26,42 @@ def _drawable(given: str) -> str:
 
 
 class ModelEntry(Schema):
+    """One `[[model]]` of a config. docs/fitting.md describes the keys."""
+
     name: str | None = None
     method: str
     set: dict[str, Any] = Field(default_factory=dict)
     free: OneOrMore[str] | None = None
     ranges: Annotated[dict[str, Range], Lowered] = Field(default_factory=dict)
     draw: Annotated[dict[str, Annotated[str, AfterValidator(_drawable)]], Lowered] = Field(default_factory=dict)
+    simulate: bool | None = None  # by default, if it is among the best candidates
 
     @property
     def label(self) -> str:
+        """The model's name in the tables."""
         return self.name or self.method
 
 
+def _as_table(given: Any) -> Any:
+    """A model may be given as just its method's name."""
+    return {"method": given} if isinstance(given, str) else given
+
+
+def _usual_entries() -> list[ModelEntry]:
+    return [ModelEntry(method=name) for name in USUAL_MODELS]
+
+
 class FitFile(LogFormat):
+    """A fit's config, with the keys of `LogFormat` for how its log is read. docs/fitting.md describes them."""
+
     format: Format = FORMAT
     description: str = ""
     task: str | None = None
     params: Annotated[dict[str, float | str], Lowered] = Field(default_factory=dict)
     phases: dict[str, dict[str, Any]] = Field(default_factory=dict)  # each one's task settings, in a stored config
-    model: OneOrMore[
-        Annotated[ModelEntry, BeforeValidator(lambda given: {"method": given} if isinstance(given, str) else given)]
-    ] = Field(default_factory=lambda: [ModelEntry(method=name) for name in USUAL_MODELS], min_length=1)
+    model: OneOrMore[Annotated[ModelEntry, BeforeValidator(_as_table)]] = Field(
+        default_factory=_usual_entries, min_length=1
+    )
     until: dict[str, Until] = Field(default_factory=dict)  # each phase's criterion, for the measures
     folds: int = Field(default=5, ge=2, le=100)
     starts: int = Field(default=3, ge=1, le=1000)
@@ -58,10 +73,16 @@ class FitFile(LogFormat):
 
 def read_config(config: str | Path | Mapping[str, Any] | None, flags: Mapping[str, Any]) -> FitFile:
     """With the `flags` that are not None in place of its keys, and with every path absolute."""
-    table, base, source = dict(config) if isinstance(config, Mapping) else {}, Path(), "config"
-    if config is not None and not isinstance(config, Mapping):
+    table: dict[str, Any] = {}
+    base = Path()  # the folder that its paths are relative to
+    source = "config"
+    if isinstance(config, Mapping):
+        table = dict(config)
+    elif config is not None:
         path = locate(config, "fits")
-        table, base, source = parse_toml(read_text(path), path), path.parent, str(path)
+        table = parse_toml(read_text(path), path)
+        base = path.parent
+        source = str(path)
     table = validate(FitFile, table, source).model_dump(exclude_unset=True)
 
     if table.get("task") and not flags.get("task"):

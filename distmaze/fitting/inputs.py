@@ -9,8 +9,8 @@ import polars as pl
 from distmaze.documents import SHIPPED, locate, validate
 from distmaze.errors import DistmazeError
 from distmaze.fitting import resuming
+from distmaze.fitting.catalogue import chosen_models
 from distmaze.fitting.config import FitFile, read_config
-from distmaze.fitting.models import chosen_models
 from distmaze.fitting.results import FIT
 from distmaze.fitting.stored import Origins, digests_of, stored_log, stored_origins
 from distmaze.fitting.tasks import Tasks, tasks_of, with_criteria

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,8 +12,8 @@ from distmaze.agents.learner import Learner, derive
 from distmaze.agents.methods import Method, method_named
 from distmaze.agents.rule import Option, Rule, checked_parameters
 from distmaze.errors import DistmazeError, suggest
-from distmaze.fitting.config import BIAS, DRAW, RECURRENT, FitFile, ModelEntry, absolute_method
-from distmaze.settings import Settings, flatten, rule_file
+from distmaze.fitting.config import BIAS, DRAW, ModelEntry
+from distmaze.settings import Settings, flatten
 from distmaze.world.task import Task
 
 # Narrower than what a simulation may use. Chances of 0 would make a likelihood of 0.
@@ -85,44 +84,6 @@ def _uses(family: type[Rule], name: str) -> bool:
     if issubclass(family, ActionValues):
         return family.uses(name.lower())
     return name.lower() in map(str.lower, family.parameters())
-
-
-def is_recurrent(entry: ModelEntry) -> bool:
-    return entry.method.strip().lower() == RECURRENT
-
-
-def chosen_models(file: FitFile, wanted: str | Sequence[str] | None) -> list[ModelEntry]:
-    """The config's models, or those `wanted`. Each of those is one of the config's, a method, or a rule's file."""
-    entries = list(file.model)
-    if wanted:
-        parts = [wanted] if isinstance(wanted, str) else wanted
-        names = [name.strip() for part in parts for name in str(part).split(",") if name.strip()]
-        known = {entry.label.lower(): entry for entry in entries}
-        entries = [_entry_for(name, known.get(name.lower())) for name in dict.fromkeys(names)]
-    labels = [entry.label for entry in entries]
-    for label in labels:
-        if labels.count(label) > 1:
-            raise DistmazeError(f"two models are named '{label}'; give one another `name`")
-    _check_recurrent([entry for entry in entries if is_recurrent(entry)])
-    return entries
-
-
-def _entry_for(name: str, known: ModelEntry | None) -> ModelEntry:
-    """A rule's file that is named is read as it now is, even where the config's model of that name is a copy."""
-    file = rule_file(name)
-    if known and not (file and Path(file).expanduser().is_file()):
-        return known
-    method = absolute_method(name) if file else name
-    return known.model_copy(update={"method": method}) if known else ModelEntry(name=name, method=method)
-
-
-def _check_recurrent(entries: list[ModelEntry]) -> None:
-    if len(entries) > 1:
-        raise DistmazeError(f"models {entries[0].label} and {entries[1].label} are both `{RECURRENT}`; keep one")
-    for entry in entries:
-        for key in ("set", "free", "ranges", "draw"):
-            if getattr(entry, key):
-                raise DistmazeError(f"model {entry.label}: `{RECURRENT}` has no parameters; leave out `{key}`")
 
 
 def make_model(entry: ModelEntry, tasks: Sequence[Task], task: Task, unit: float, seed: int) -> Model:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from distmaze.fitting.climbing import Enough, LogChances, Peak, climb_others
+from distmaze.fitting.climbing import LogProbabilities, Peak, StopEarly, climb_others
 
 _Z = 1.959964
 _FALL = _Z**2 / 2
@@ -25,9 +25,9 @@ class Profiles:
     """The intervals about `peak`. They span every point that is known to be above the cutoff, as `seen` may be."""
 
     def __init__(
-        self, log_chances: LogChances, peak: Peak, low: np.ndarray, high: np.ndarray, seen: list[Peak]
+        self, log_probabilities: LogProbabilities, peak: Peak, low: np.ndarray, high: np.ndarray, seen: list[Peak]
     ) -> None:
-        self._log_chances, self._peak, self._low, self._high = log_chances, peak, low, high
+        self._log_probabilities, self._peak, self._low, self._high = log_probabilities, peak, low, high
         self._cutoff = peak.height - _FALL
         self._seen = [point for point in seen if point.height > self._cutoff]
         self._inside = [peak, *self._seen]
@@ -68,9 +68,9 @@ class Profiles:
             return
         starts = np.vstack([self._peak.values, remote])
         starts[:, number] = beyond
-        likeliest = np.argsort(-self._log_chances(starts).sum(axis=1))
+        likeliest = np.argsort(-self._log_probabilities(starts).sum(axis=1))
         for start in starts[likeliest[:_BRANCHES]]:
-            self._refit(start, number, enough=lambda here, _, gain: gain < 0.1 * (self._cutoff - here.height))
+            self._refit(start, number, stop_early=lambda here, _, gain: gain < 0.1 * (self._cutoff - here.height))
 
     def _try_ridges(self) -> None:
         """Try each positive parameter at its upper bound, with another shrunk to keep their product.
@@ -85,7 +85,7 @@ class Profiles:
             starts[:, number] = self._high[number]
             starts[np.arange(len(others)), others] *= values[number] / self._high[number]
             starts = starts.clip(self._low, self._high)
-            heights = self._log_chances(starts).sum(axis=1)
+            heights = self._log_probabilities(starts).sum(axis=1)
             if heights.max() > self._cutoff - _WITHIN_REACH:
                 self._refit(starts[heights.argmax()], number)
 
@@ -98,10 +98,10 @@ class Profiles:
         starts = np.array([inner.values, inner.values + way * (value - inner.values[number])])
         starts[:, number] = value
         starts = starts.clip(self._low, self._high)
-        return self._refit(starts[self._log_chances(starts).sum(axis=1).argmax()], number)
+        return self._refit(starts[self._log_probabilities(starts).sum(axis=1).argmax()], number)
 
-    def _refit(self, start: np.ndarray, number: int, enough: Enough | None = None) -> Peak:
-        point = climb_others(self._log_chances, start, self._low, self._high, number, 0.003, enough)
+    def _refit(self, start: np.ndarray, number: int, stop_early: StopEarly | None = None) -> Peak:
+        point = climb_others(self._log_probabilities, start, self._low, self._high, number, 0.003, stop_early)
         if point.height > self._peak.height + _HIGHER:
             raise HigherPoint(point.values)
         if point.height > self._cutoff:

@@ -8,8 +8,7 @@ import polars as pl
 from polars import col
 
 from distmaze.fitting.comparison import HeldOut, protected_exceedance, ranked
-from distmaze.fitting.plan import Done, Plan
-from distmaze.fitting.scoring import by_phase_and_fold
+from distmaze.fitting.jobs import FitJobs
 
 _COLUMNS = {
     "model": pl.String,
@@ -32,73 +31,102 @@ _COLUMNS = {
 
 
 class Rankings:
-    """`network` has, for each animal, the log chances of its scored choices: the network's, and those it was given."""
+    """The rankings of a fit whose jobs are done. `fits` is its table with a row for each animal and model."""
 
-    def __init__(self, plan: Plan, done: Done, fits: pl.DataFrame, network: Sequence[np.ndarray]) -> None:
-        self._plan, self._fits = plan, fits
-        self._names = [model.name for model in plan.models] + ([plan.recurrent_name] if plan.recurrent_name else [])
-        self._by_animal = [self._held_out_of(done, number, network) for number in range(len(plan.subjects))]
-        self._groups: dict[str, list[int]] = {}
-        for number, subject in enumerate(plan.subjects):
-            self._groups.setdefault(subject.group, []).append(number)
-
-    def _held_out_of(self, done: Done, animal: int, network: Sequence[np.ndarray]) -> HeldOut:
-        """With an axis of the animal's phases in place of that of animals."""
-        plan, subject = self._plan, self._plan.subjects[animal]
-
-        def summed(by_choice: np.ndarray) -> np.ndarray:
-            return by_phase_and_fold(subject, plan.file.folds, by_choice)
-
-        offers = subject.offers[subject.scored]
-        by_model = [plan.fitted(done, model, animal)["held_out_by_phase"] for model in plan.models]
-        gain = np.zeros(len(offers))
-        if network:
-            own, given = network[animal]
-            by_model.append(summed(own))
-            gain = own - given
-        choices, chance = summed(np.ones(len(offers))), summed(-np.log(offers))
-        return HeldOut(np.array(by_model), choices, chance, summed(gain), summed(gain**2))
-
-    def _held_out(self, animals: Sequence[int], phase: str | None) -> HeldOut:
-        """These animals' choices in one phase, or in all."""
-        parts = []
-        for number in animals:
-            counts = [phase in (None, name) for name in self._plan.subjects[number].phase_names]
-            parts.append([sums.compress(counts, axis=-2).sum(axis=-2) for sums in self._by_animal[number]])
-        return HeldOut(*(np.stack(sums, axis=-2) for sums in zip(*parts, strict=True)))
-
-    def _whole_fits(self, animals: Sequence[int]) -> dict[str, dict[str, Any]]:
-        """For each readable model, the figures that come from its maxima. Those have no parts by phase."""
-        names = [self._plan.subjects[number].name for number in animals]
-        fits = self._fits.filter(col("animal").is_in(names), col("parameters").is_not_null())
-        totals = fits.group_by("model", maintain_order=True).agg(
-            col("parameters").first(),
-            col("log_likelihood", "aic", "bic").sum(),
-            (col("monte_carlo_error") ** 2).sum().sqrt(),
-        )
-        evidence = -fits["bic"].to_numpy().reshape(len(animals), -1) / 2
-        totals = totals.with_columns(protected_exceedance=protected_exceedance(evidence))
-        return {row["model"]: row for row in totals.to_dicts()}
-
-    def _table(self, animals: Sequence[int], phase: str | None = None) -> pl.DataFrame:
-        held_out = self._held_out(animals, phase)
-        rows = ranked(self._names, len(self._plan.models), held_out) if held_out.choices.any() else []
-        if phase is None:
-            whole = self._whole_fits(animals)
-        else:
-            whole = {model.name: {"parameters": len(model.free)} for model in self._plan.models}
-        return pl.DataFrame([row | whole.get(row["model"], {}) for row in rows], _COLUMNS)
+    def __init__(self, jobs: FitJobs, fits: pl.DataFrame) -> None:
+        self._plan = jobs.plan
+        self._subjects = jobs.plan.subjects
+        self._fits = fits
+        self._by_animal = [_held_out_by_phase(jobs, number) for number in range(len(self._subjects))]
 
     def over_all(self) -> pl.DataFrame:
-        return self._table(range(len(self._plan.subjects)))
+        """A row for each model, best first, over all the animals."""
+        return self._table(range(len(self._subjects)))
 
     def by_group(self) -> pl.DataFrame:
         """A group's rows for all its choices have an empty `phase`. Those of its phases follow, if it has several."""
         parts = []
-        for group, animals in self._groups.items():
-            phases = list(dict.fromkeys(name for one in animals for name in self._plan.subjects[one].phase_names))
-            for phase in [None, *phases] if len(phases) > 1 else [None]:
-                table = self._table(animals, phase)
-                table = table.with_columns(group=pl.lit(group), phase=pl.lit(phase or ""))
-                parts.append(table.select("group", "phase", *_COLUMNS))
+        for group, animals in self._plan.groups.items():
+            tables = {"": self._table(animals)}
+            phases = dict.fromkeys(name for number in animals for name in self._subjects[number].phase_names)
+            if len(phases) > 1:
+                tables |= {phase: self._table(animals, phase) for phase in phases}
+            for phase, table in tables.items():
+                parts.append(table.select(pl.lit(group).alias("group"), pl.lit(phase).alias("phase"), pl.all()))
         return pl.concat(parts)
+
+    def _table(self, animals: Sequence[int], phase: str | None = None) -> pl.DataFrame:
+        """The ranking by these animals' choices in one phase, or in all."""
+        held_out = self._held_out(animals, phase)
+        if not held_out.choices.any():
+            return pl.DataFrame(schema=_COLUMNS)
+        labels = [model.label for model in self._plan.models]
+        rows = ranked(labels, len(self._plan.competitors), held_out)
+        totals = self._totals_at_maxima(animals)
+        for row in rows:
+            own = totals[row["model"]]
+            if phase is None:
+                row.update(own)
+            else:  # a maximum has no parts by phase
+                row["parameters"] = own["parameters"]
+        return pl.DataFrame(rows, _COLUMNS)
+
+    def _held_out(self, animals: Sequence[int], phase: str | None) -> HeldOut:
+        """Sum over each animal's phases, or take one, and then put the animals where the phases were."""
+        by_animal = []
+        for number in animals:
+            is_wanted = [phase in (None, name) for name in self._subjects[number].phase_names]
+            by_animal.append([sums.compress(is_wanted, axis=-2).sum(axis=-2) for sums in self._by_animal[number]])
+        by_field = zip(*by_animal, strict=True)
+        return HeldOut(*(np.stack(sums, axis=-2) for sums in by_field))
+
+    def _totals_at_maxima(self, animals: Sequence[int]) -> dict[str, dict[str, Any]]:
+        """For each model, the figures that come from its fits to all of these animals' choices."""
+        names = [self._subjects[number].name for number in animals]
+        fits = self._fits.filter(col("animal").is_in(names))
+
+        def total(value: pl.Expr) -> pl.Expr:
+            """Empty unless every animal has one."""
+            return pl.when(value.is_not_null().all()).then(value.sum())
+
+        totals = fits.group_by("model", maintain_order=True).agg(
+            parameters=col("parameters").first(),
+            log_likelihood=total(col("log_likelihood")),
+            aic=total(col("aic")),
+            bic=total(col("bic")),
+            monte_carlo_error=total(col("monte_carlo_error") ** 2).sqrt(),
+        )
+        by_model = {row["model"]: row for row in totals.to_dicts()}
+
+        with_bic = totals.drop_nulls("bic")["model"].to_list()
+        if with_bic:
+            bics = fits.filter(col("model").is_in(with_bic))["bic"].to_numpy().reshape(len(animals), -1)
+            for model, probability in zip(with_bic, protected_exceedance(-bics / 2), strict=True):
+                by_model[model]["protected_exceedance"] = probability
+        return by_model
+
+
+def _held_out_by_phase(jobs: FitJobs, animal: int) -> HeldOut:
+    """One animal's sums, with an axis of its phases in place of that of the animals."""
+    plan = jobs.plan
+    subject = plan.animals[animal].subject
+    shape = (len(subject.phase_names), plan.file.folds)
+
+    def summed(by_choice: np.ndarray) -> np.ndarray:
+        sums = np.zeros(shape)
+        np.add.at(sums, (subject.phase[subject.scored], subject.fold[subject.scored]), by_choice)
+        return sums
+
+    by_model = []
+    for model in plan.models:
+        by_model.append(np.column_stack([fold.held_out for fold in jobs.fits(model)[animal].folds]))
+
+    gain = np.zeros(shape)
+    gain_squared = np.zeros(shape)
+    if plan.benchmark:
+        folds = jobs.fits(plan.benchmark)[animal].folds
+        gain = np.column_stack([fold.gain for fold in folds])
+        gain_squared = np.column_stack([fold.gain_squared for fold in folds])
+
+    offers = subject.offers[subject.scored]
+    return HeldOut(np.array(by_model), summed(np.ones(len(offers))), summed(-np.log(offers)), gain, gain_squared)

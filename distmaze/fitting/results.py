@@ -1,8 +1,10 @@
 """A fit's folder, read back. That runs no code which the folder holds."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
@@ -14,37 +16,40 @@ from distmaze.trials.statistics.comparisons import seeds_in_names
 from distmaze.trials.summary import Measures
 
 FIT, RECORD = "fit.toml", "fit.json"
-_TEXT = (
-    "animal",
-    "group",
-    "other",
-    "model",
-    "parameter",
-    "flag",
-    "simulated",
-    "best",
-    "phase",
-    "measure",
-    "level",
+_TEXT_COLUMNS = (
+    "animal", "group", "other", "model", "parameter", "flag", "simulated", "best", "phase", "measure", "level",
     "session",
+)  # fmt: skip
+
+
+class _Shown(NamedTuple):
+    """A column of a table as it is printed."""
+
+    heading: str
+    column: str
+    format_spec: str = ""
+
+
+_RECOVERY_SHOWN = (
+    _Shown("Model", "model"),
+    _Shown("Parameter", "parameter"),
+    _Shown("Rank correlation", "correlation", ".2f"),
+    _Shown("Coverage of 95% intervals", "coverage", ".0%"),
 )
-_MODELS_IN_WORDS = {
-    "Model": "{model}",
-    "Parameters": "{parameters}",
-    "Held-out loss per choice": "{held_out_per_choice:.4f}",
-    "Share of RNN's gain": "{share_of_yardstick:.0%}",
-    "Animals won": "{animals_won}",
-    "Log likelihood": "{log_likelihood:.2f}",
-    "AIC": "{aic:.1f}",
-    "BIC": "{bic:.1f}",
-    "PXP": "{protected_exceedance:.2f}",
-}
-_RECOVERY_IN_WORDS = {
-    "Model": "{model}",
-    "Parameter": "{parameter}",
-    "Rank correlation": "{correlation:.2f}",
-    "Intervals that cover": "{coverage:.0%}",
-}
+
+
+def _models_shown(benchmark: str) -> list[_Shown]:
+    return [
+        _Shown("Model", "model"),
+        _Shown("Parameters", "parameters"),
+        _Shown("Held-out loss per choice", "held_out_per_choice", ".4f"),
+        _Shown(f"Share of the {benchmark}'s gain", "share_of_yardstick", ".0%"),
+        _Shown("Animals won", "animals_won"),
+        _Shown("Log likelihood", "log_likelihood", ".2f"),
+        _Shown("AIC", "aic", ".1f"),
+        _Shown("BIC", "bic", ".1f"),
+        _Shown("PXP", "protected_exceedance", ".2f"),
+    ]
 
 
 def with_text_unescaped(frame: pl.DataFrame) -> pl.DataFrame:
@@ -63,14 +68,27 @@ def measures_of(values: pl.DataFrame, of_a_study: bool) -> Measures:
 
 @dataclass(frozen=True, repr=False)
 class Fit:
-    """Each table is a dict of columns, for `pandas.DataFrame`; it is empty where the fit has none."""
+    """A finished fit, from `distmaze.fit` or `distmaze.load_fit`. docs/fitting.md describes its tables.
+
+    Each table is a dict of numpy columns, ready for `pandas.DataFrame`. It is empty if the fit has no such table.
+
+    Attributes:
+        folder: where its files are.
+        description: that of its config.
+        reading: sentences on how the log was read, and on what was not used.
+        verdict: paragraphs on which model won, and how sure that is.
+        versions: of distmaze and of the libraries that made it.
+        of_a_study: whether its log is a study's table, whose groups share seeds.
+        benchmark: what the headings call the flexible model that the others are measured against.
+    """
 
     folder: Path
     description: str
-    reading: list[str]  # how the log was read
+    reading: list[str]
     verdict: list[str]
     versions: dict[str, str]
-    of_a_study: bool = False  # whether its log is a study's table, whose groups share seeds
+    of_a_study: bool = False
+    benchmark: str = "RNN"
 
     def __repr__(self) -> str:
         return f"<Fit {self.folder}>"
@@ -81,7 +99,8 @@ class Fit:
         try:
             if not path.exists():
                 return pl.DataFrame()
-            texts = dict.fromkeys(set(_TEXT) & set(pl.read_csv(path, n_rows=0, glob=False).columns), pl.String)
+            header = pl.read_csv(path, n_rows=0, glob=False).columns
+            texts = {column: pl.String for column in header if column in _TEXT_COLUMNS}
             frame = pl.read_csv(path, schema_overrides=texts, infer_schema_length=None, glob=False)
             return with_text_unescaped(frame.with_columns(pl.col(list(texts)).fill_null("")))
         except (OSError, pl.exceptions.PolarsError) as error:
@@ -89,7 +108,7 @@ class Fit:
 
     @property
     def fits(self) -> Table:
-        """A row for each animal and model."""
+        """A row for each animal and model, with its log likelihoods, AIC, BIC and parameters."""
         return as_table(self.frame("fits"))
 
     @property
@@ -99,7 +118,7 @@ class Fit:
 
     @property
     def rankings(self) -> Table:
-        """The same for each group, where `phase` is empty, and for each of its phases."""
+        """The table `models` for each group, where `phase` is empty, and for each of the group's phases."""
         return as_table(self.frame("rankings"))
 
     @property
@@ -109,34 +128,37 @@ class Fit:
 
     @property
     def parameters(self) -> Table:
-        """A row for each animal, model and free parameter."""
+        """A row for each animal, model and free parameter, with its estimate and its 95% interval."""
         return as_table(self.frame("parameters"))
 
     @property
     def differences(self) -> Table:
-        """Between groups, in each model's parameters."""
+        """Tests of the differences between groups, in each model's parameters."""
         return as_table(self.frame("differences"))
 
     @property
     def trials(self) -> Table:
-        """Row for row with the log."""
+        """A row for each row of the log, with each model's probabilities and signals."""
         return as_table(self.frame("trials"))
 
     @property
     def recovered(self) -> Table:
+        """With `recover`: a row for each simulated animal and parameter, with its `true` value and its `estimate`."""
         return as_table(self.frame("recovered"))
 
     @property
     def recovery(self) -> Table:
+        """With `recover`: for each model and parameter, how closely the estimates follow the true values."""
         return as_table(self.frame("recovery"))
 
     @property
     def confusion(self) -> Table:
+        """With `recover`: the `share` of each `simulated` model's animals for which each model is `best` by BIC."""
         return as_table(self.frame("confusion"))
 
     @property
     def measures(self) -> Measures:
-        """Of the animals, and of each model when it is simulated."""
+        """The behavioural measures of the animals, and of the best models when they are simulated."""
         return measures_of(self.frame("behaviour"), self.of_a_study)
 
     def by_group(self) -> pl.DataFrame:
@@ -149,34 +171,45 @@ class Fit:
     def in_words(self) -> dict[str, list[dict[str, str]]]:
         """The main tables as rows of text, by title."""
         by_group = self.by_group()
+        shown = _models_shown(self.benchmark)
         if by_group.is_empty():
-            models = _in_words(self.frame("models"), _MODELS_IN_WORDS)
+            models = _in_words(self.frame("models"), shown)
         else:
-            models = _in_words(by_group, {"Group": "{group}"} | _MODELS_IN_WORDS)
-        confused: dict[str, dict[str, str]] = {}
+            models = _in_words(by_group, [_Shown("Group", "group"), *shown])
+
+        confusion: dict[str, dict[str, str]] = {}
         for row in self.frame("confusion").to_dicts():
-            confused.setdefault(row["simulated"], {"Simulated": row["simulated"]})[row["best"]] = f"{row['share']:.2f}"
+            cells = confusion.setdefault(row["simulated"], {"Simulated": row["simulated"]})
+            cells[row["best"]] = f"{row['share']:.2f}"
+
         tables = {
             "Models, best first": models,
-            "Parameter recovery": _in_words(self.frame("recovery"), _RECOVERY_IN_WORDS),
-            "Model recovery: the share of simulations that each model fits best, by BIC": list(confused.values()),
+            "Parameter recovery": _in_words(self.frame("recovery"), _RECOVERY_SHOWN),
+            "Model recovery: the share of simulations that each model fits best, by BIC": list(confusion.values()),
         }
         return {title: rows for title, rows in tables.items() if rows}
 
 
-def _in_words(frame: pl.DataFrame, forms: dict[str, str]) -> list[dict[str, str]]:
+def _in_words(frame: pl.DataFrame, columns: Sequence[_Shown]) -> list[dict[str, str]]:
     """A column with nothing in it is left out."""
-    rows = [{heading: _filled(form, row) for heading, form in forms.items()} for row in frame.to_dicts()]
-    used = [heading for heading in forms if any(row[heading] for row in rows)]
-    return [{heading: row[heading] for heading in used} for row in rows]
+    rows = frame.to_dicts()
+    used = [shown for shown in columns if any(row[shown.column] is not None for row in rows)]
+    return [{shown.heading: _as_text(row[shown.column], shown.format_spec) for shown in used} for row in rows]
 
 
-def _filled(form: str, row: dict[str, object]) -> str:
-    return "" if row[form.strip("{}").partition(":")[0]] is None else form.format_map(row)
+def _as_text(value: object, format_spec: str) -> str:
+    return "" if value is None else format(value, format_spec)
 
 
 def load_fit(folder: str | Path) -> Fit:
-    """Open the folder of a finished fit."""
+    """Open a finished fit. None of the code that its folder holds is run.
+
+    Args:
+        folder: the folder that `distmaze.fit` or `python -m launch.fit` wrote.
+
+    Returns:
+        The `Fit`, whose tables are read when they are asked for.
+    """
     path = as_path(folder)
     try:
         record = json.loads((path / RECORD).read_bytes())
@@ -184,5 +217,5 @@ def load_fit(folder: str | Path) -> Fit:
         return Fit(path, **record)
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise DamagedError(
-            f"{path / RECORD}: missing or damaged; if the fit was stopped, --resume {path} ends it"
+            f"{path / RECORD}: missing or damaged; if the fit was stopped, --resume {path} finishes it"
         ) from error

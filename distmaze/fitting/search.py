@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from distmaze.fitting.climbing import LogChances, Peak, climb, climb_others
+from distmaze.fitting.climbing import LogProbabilities, Peak, climb, climb_others
 from distmaze.fitting.profiles import HigherPoint, Profiles
 from distmaze.fitting.starts import Ranges
 
@@ -21,8 +21,8 @@ _PATIENCE = 15  # it gives up after this many times the starts that must agree
 class Search:
     """All that has been learned about one likelihood. Call `run`, and then `intervals` if they are wanted."""
 
-    def __init__(self, log_chances: LogChances, ranges: Ranges, seed: int) -> None:
-        self._log_chances, self._ranges = log_chances, ranges
+    def __init__(self, log_probabilities: LogProbabilities, ranges: Ranges, seed: int) -> None:
+        self._log_probabilities, self._ranges = log_probabilities, ranges
         self._random = np.random.default_rng(seed)
         self._peaks: list[Peak] = []
         self._scanned: list[Peak] = []  # points of the parameters' profiles
@@ -53,7 +53,7 @@ class Search:
             self._start()
             self._explore()
         low, high, _ = self._ranges
-        self._peaks.insert(0, climb(self._log_chances, self.best.values, low, high, tolerance=_FINAL_TOLERANCE))
+        self._peaks.insert(0, climb(self._log_probabilities, self.best.values, low, high, tolerance=_FINAL_TOLERANCE))
         return self.best
 
     def consider(self, values: np.ndarray) -> None:
@@ -67,7 +67,7 @@ class Search:
         low, high, _ = self._ranges
         while True:
             try:
-                return Profiles(self._log_chances, self.best, low, high, self._peaks + self._scanned).intervals()
+                return Profiles(self._log_probabilities, self.best, low, high, self._peaks + self._scanned).intervals()
             except HigherPoint as higher:
                 self.consider(higher.values)
 
@@ -80,7 +80,7 @@ class Search:
         self._reached.append(self._climb(start).height)
 
     def _likeliest(self, points: np.ndarray) -> np.ndarray:
-        return points[0] if len(points) == 1 else points[self._log_chances(points).sum(axis=1).argmax()]
+        return points[0] if len(points) == 1 else points[self._log_probabilities(points).sum(axis=1).argmax()]
 
     def _extra_starts(self) -> int:
         """Agreement proves less where other peaks come near the best, and less still where profiles are level."""
@@ -97,12 +97,12 @@ class Search:
         best = self.best.height if self._peaks else -np.inf
         bound_for: list[Peak] = []
 
-        def enough(here: Peak, step: np.ndarray, gain: float) -> bool:
+        def stop_early(here: Peak, step: np.ndarray, gain: float) -> bool:
             bound_for.extend(peak for peak in self._peaks if _leads_to(peak, here, step, gain))
             return bool(bound_for) or gain < 0.002 * (best - here.height)
 
         low, high, _ = self._ranges
-        peak = climb(self._log_chances, start, low, high, tolerance=_TOLERANCE, enough=enough)
+        peak = climb(self._log_probabilities, start, low, high, tolerance=_TOLERANCE, stop_early=stop_early)
         if bound_for:
             return bound_for[0]
         self._peaks.append(peak)
@@ -139,18 +139,18 @@ class Search:
             starts[:, number] = stop
             start = self._likeliest(starts)
             point = climb_others(
-                self._log_chances,
+                self._log_probabilities,
                 start,
                 low,
                 high,
                 number,
                 tolerance=0.02,
-                enough=lambda here, _, gain: gain < 0.1 * (peak.height - here.height),
+                stop_early=lambda here, _, gain: gain < 0.1 * (peak.height - here.height),
             )
             self._scanned.append(point)
             back = point.values.copy()
             back[number] -= sign * 1e-7 * (high[number] - low[number])
-            if point.height > before.height or point.height > self._log_chances(back.clip(low, high)[None]).sum():
+            if point.height > before.height or point.height > self._log_probabilities(back.clip(low, high)[None]).sum():
                 self._climb(point.values)
             before = point
 

@@ -1,101 +1,293 @@
-"""Fitted agents, set to work on the task for as long as an animal was: to check a fit, and for recovery."""
+"""The task, set up for a fitted model to do in an animal's place: for as many sessions, and as long."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from distmaze.agents.learner import UNLIMITED
-from distmaze.agents.loops import Steps
-from distmaze.fitting.jobs import estimate, maximum
-from distmaze.fitting.likelihood import Likelihood
-from distmaze.fitting.models import Model
-from distmaze.fitting.subjects import Subject, over_all_tasks
-from distmaze.world.task import Task
+from distmaze.errors import DistmazeError
+from distmaze.fitting.choices import Animal, history_codes
+from distmaze.fitting.subjects import all_observations
+from distmaze.world.model import sample_drifting, sample_outcome
+from distmaze.world.task import Task, matching
 from distmaze.world.trials import Log, TrialReader
 
+SUM_TOLERANCE = 1e-4  # by which probabilities may miss a total of 1, as they do in single precision
 
-class Simulated(NamedTuple):
-    """Consecutive episodes of one kind."""
 
-    task: int  # its number among the fit's
+class Block(NamedTuple):
+    """Consecutive episodes in one task, in all of which the animal could learn, or in none."""
+
+    task_number: int  # among the fit's tasks
+    task: Task
+    teaches: bool
+    limits: list[int]  # the most steps that each episode may take
+    starts_session: list[bool]  # for each episode
+
+
+class SimulatedBlock(NamedTuple):
+    """What a model did in one block."""
+
+    task_number: int
     teaches: bool
     log: Log
 
 
-def simulated(model: Model, values: np.ndarray, tasks: Sequence[Task], like: Subject, seed: int) -> Iterator[Simulated]:
-    """As many episodes as `like` had, in its tasks. Those that never end by themselves are as long, too."""
-    last_steps = np.flatnonzero(like.steps.last)
-    lengths = np.diff(last_steps, prepend=-1)
-    kinds = np.column_stack([like.task, like.steps.teaches])[last_steps]
-    changes = np.flatnonzero(np.diff(kinds, axis=0).any(axis=1)) + 1
+class Decision(NamedTuple):
+    """What the simulated animal faces. The fields are those of a row of `Choices`."""
 
-    learner = None
-    for episodes in np.split(np.arange(len(last_steps)), changes):
-        number, teaches = kinds[episodes[0]].tolist()
+    observation: int
+    offered: np.ndarray  # [actions]
+    starts_session: bool
+
+
+class Result(NamedTuple):
+    """What came of a decision. `notes` has whatever the task noted, such as the `outcome`."""
+
+    action: int
+    reward: float
+    notes: dict[str, str]
+
+
+class Step(NamedTuple):
+    """One step of a simulation, whether or not it was a decision. Observations are numbered over all the tasks."""
+
+    block: Block
+    observation: int
+    probabilities: np.ndarray  # the model's own, before any correction
+    action: int
+    reward: float
+    following: int
+    ended: bool
+    ends_trial: bool
+    ends_episode: bool
+
+
+def blocks_like(animal: Animal, tasks: Sequence[Task]) -> list[Block]:
+    """The animal's episodes. One that the task never ends lasts as many steps as the animal's did."""
+    subject = animal.subject
+    last_steps = np.flatnonzero(subject.steps.last)
+    lengths = np.diff(last_steps, prepend=-1)
+    starts_session = animal.starts_session[last_steps - lengths + 1]
+    task_numbers = subject.task[last_steps]
+    teaches = subject.steps.teaches[last_steps]
+    changes = (task_numbers[1:] != task_numbers[:-1]) | (teaches[1:] != teaches[:-1])
+
+    blocks = []
+    for episodes in np.split(np.arange(len(last_steps)), np.flatnonzero(changes) + 1):
+        number = int(task_numbers[episodes[0]])
         task = tasks[number]
         if task.model.ends.any():
-            limits = [UNLIMITED] * len(episodes)
+            limits = [task.steps] * len(episodes)
         else:
             limits = lengths[episodes].tolist()
             task = replace(task, model=task.model._replace(steps=int(lengths.max())))
-        learner = learner.placed_in(task) if learner else model.learner(task, values, seed)
-        learner.rule.learns = bool(teaches)
-        steps = np.concatenate([learner.logged(learner.steps + limit, learner.episodes + 1) for limit in limits])
-        log = Log.of(steps["outcome"], steps["step"], task.model.ends_trial)
-        yield Simulated(number, bool(teaches), log)
+        blocks.append(Block(number, task, bool(teaches[episodes[0]]), limits, starts_session[episodes].tolist()))
+    return blocks
 
 
-def _steps_of(part: Simulated, task: Task) -> Steps:
-    model, reader, outcomes = task.model, TrialReader(task), part.log.outcomes
-    last = np.zeros(len(outcomes), bool)
-    last[part.log.sessions.cumsum() - 1] = True
-    return Steps(
-        seen=model.observation[reader.state[outcomes]],
-        action=reader.action[outcomes],
-        reward=model.reward[outcomes],
-        following=model.observation[model.state[outcomes]],
-        ended=model.ends[outcomes],
-        ends_trial=model.ends_trial[outcomes],
-        last=last,
-        teaches=np.full(len(outcomes), part.teaches),
-    )
+class Simulation:
+    """One simulated animal's sessions, which a choice model plays one decision at a time.
+
+        for decision in simulation:
+            result = simulation.choose(probabilities)
+
+    Attributes:
+        animal: the name of the real animal whose sessions these are.
+        actions: the names of the task's actions.
+        seed: for any random numbers that the model draws itself.
+        steps: every step so far, for a model that learns from those with no alternative too.
+        correction: if set, it changes the probabilities that `choose` is given. A model that builds on another sets it.
+    """
+
+    def __init__(self, like: Animal, tasks: Sequence[Task], seed: int) -> None:
+        self.animal = like.subject.name
+        self.actions = tasks[0].actions
+        self.seed = seed
+        self.blocks = blocks_like(like, tasks)
+        self.finished_blocks: list[SimulatedBlock] = []
+        self.steps: list[Step] = []
+        self.correction: Callable[[Decision, np.ndarray], np.ndarray] | None = None
+        self._tasks = tasks
+        self._random = np.random.default_rng(seed)
+        self._session: list[Result] = []  # the decisions of the present session
+        self._decision: Decision | None = None  # the one that awaits a choice
+        self._player: Generator[Decision, np.ndarray] | None = None
+
+    @cached_property
+    def observation_names(self) -> tuple[tuple[str, ...], ...]:
+        """The labels of each observation, as they are numbered in decisions and steps."""
+        return all_observations(self._tasks)
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether every session has been played."""
+        return len(self.finished_blocks) == len(self.blocks)
+
+    @property
+    def block(self) -> Block:
+        """The block that is being played."""
+        return self.blocks[len(self.finished_blocks)]
+
+    def __iter__(self) -> Iterator[Decision]:
+        if self._player is None:
+            self._player = self._play()
+            self._decision = next(self._player, None)
+        while (decision := self._decision) is not None:
+            if decision.starts_session:
+                self._session.clear()
+            yield decision
+            if self._decision is decision:
+                raise DistmazeError("`simulate` passed over a decision; call choose once for each")
+
+    def history(self, lags: int) -> np.ndarray:
+        """[1, lags * 2 * actions] the present decision's row of `Choices.history`."""
+        latest_first = self._session[: -lags - 1 : -1]
+        actions = np.array([result.action for result in latest_first], int)
+        rewards = np.array([result.reward for result in latest_first], float)
+        history = np.zeros((lags, 2 * len(self.actions)))
+        history[: len(latest_first)] = history_codes(actions, rewards, len(self.actions))
+        return history.reshape(1, -1)
+
+    def choose(self, probabilities: np.ndarray) -> Result:
+        """Draw an action, take it, and go on to the next decision.
+
+        Args:
+            probabilities: one for each action. Those of the actions on offer must sum to 1.
+
+        Returns:
+            The `action` that was drawn, its `reward`, and the task's `notes`.
+        """
+        if self._player is None or self._decision is None:
+            raise DistmazeError("no decision awaits a choice; call choose within `for decision in simulation:`")
+        checked = _checked(probabilities, self._decision.offered)
+        try:
+            self._decision = self._player.send(checked)
+        except StopIteration:
+            self._decision = None
+        return self._session[-1]
+
+    def finish_block(self, outcomes: np.ndarray, clock: np.ndarray) -> None:
+        """Record the present block: for each step, the number of its outcome, and its number within its episode."""
+        block = self.block
+        log = Log.of(outcomes, clock, block.task.model.ends_trial)
+        self.finished_blocks.append(SimulatedBlock(block.task_number, block.teaches, log))
+
+    def _play(self) -> Generator[Decision, np.ndarray]:
+        """Yields each decision, and is sent the model's probabilities for it."""
+        is_new_session = True
+        for block in self.blocks:
+            apparatus = _Apparatus(block, self.observation_names, self._random)
+            for limit, starts_session in zip(block.limits, block.starts_session, strict=True):
+                is_new_session = is_new_session or starts_session
+                apparatus.start_episode(limit)
+                follows_decision = False  # whether this trial has had one
+                while not apparatus.episode_is_over:
+                    offered = apparatus.offered
+                    if offered.sum() > 1:
+                        decision = Decision(apparatus.observation, offered.copy(), is_new_session)
+                        probabilities = yield decision
+                        action = self._draw(decision, probabilities)
+                        self._session.append(Result(action, 0.0, {}))
+                        is_new_session = False
+                        follows_decision = True
+                    else:
+                        probabilities = offered.astype(float)
+                        action = int(offered.argmax())
+
+                    step = apparatus.take(action, probabilities)
+                    self.steps.append(step)
+                    if follows_decision:
+                        so_far = self._session[-1]
+                        notes = apparatus.last_notes() | so_far.notes
+                        self._session[-1] = Result(so_far.action, so_far.reward + step.reward, notes)
+                    if step.ends_trial:
+                        follows_decision = False
+            self.finish_block(np.array(apparatus.outcomes), np.array(apparatus.clock))
+
+    def _draw(self, decision: Decision, probabilities: np.ndarray) -> int:
+        if self.correction:
+            probabilities = self.correction(decision, probabilities)
+        cumulative = probabilities.cumsum()
+        return int(cumulative.searchsorted(self._random.random() * cumulative[-1], "right"))
 
 
-def as_subject(parts: Sequence[Simulated], tasks: Sequence[Task]) -> Subject:
-    """Simulated steps, exactly as the agent learned from them."""
-    by_part = [_steps_of(part, tasks[part.task]) for part in parts]
-    task = np.repeat([part.task for part in parts], [len(part.log.outcomes) for part in parts])
-    steps, offers = over_all_tasks(Steps(*map(np.concatenate, zip(*by_part, strict=True))), task, tasks)
-    zeros = np.zeros(len(task), int)
-    return Subject("", "", steps, offers, offers > 1, fold=zeros, row=zeros, task=task, phase=zeros, phase_names=("",))
+def _checked(probabilities: np.ndarray, offered: np.ndarray) -> np.ndarray:
+    """With 0 for the actions that are not on offer."""
+    given = np.asarray(probabilities, float).ravel()
+    if given.shape != offered.shape:
+        raise DistmazeError(f"`simulate` gave choose {given.size} probabilities; give {offered.size}, one per action")
+    on_offer = np.where(offered, given, 0.0)
+    if not (on_offer.min() >= 0 and abs(on_offer.sum() - 1) <= SUM_TOLERANCE):
+        raise DistmazeError(
+            f"`simulate` gave choose {given.round(4).tolist()}; the probabilities of the actions on offer must be at "
+            "least 0, and sum to 1"
+        )
+    return on_offer
 
 
-def recover(
-    models: Sequence[Model],
-    true: int,
-    values: list[float],
-    tasks: Sequence[Task],
-    like: Subject,
-    starts: int,
-    seed: int,
-) -> dict[str, Any]:
-    """Simulate one animal with known parameters, and fit every model to it."""
-    subject = as_subject(list(simulated(models[true], np.array(values), tasks, like, seed)), tasks)
-    scored = subject.scored.copy()  # as many are forced as the animal's were
-    scored[scored] = np.resize(like.scored[like.free], scored.sum())
-    likelihoods = [Likelihood(model, tasks, subject._replace(scored=scored)) for model in models]
-    of_true = estimate(likelihoods[true], starts, seed)
-    peaks = [of_true.peak if one is likelihoods[true] else maximum(one, starts, seed) for one in likelihoods]
+class _Apparatus:
+    """One block's task, stepped from Python. It keeps the `outcomes` and the `clock` of all its steps."""
 
-    bic = []
-    for likelihood, peak in zip(likelihoods, peaks, strict=True):
-        log_chances, _ = likelihood.reported(peak.values)
-        bic.append(len(peak.values) * np.log(max(likelihood.choices, 1)) - 2 * log_chances.sum())
-    return {
-        "true": values,
-        "values": peaks[true].values.tolist(),
-        "intervals": of_true.intervals.tolist(),
-        "best": int(np.argmin(bic)),
-    }
+    def __init__(self, block: Block, observation_names: Sequence[tuple], random: np.random.Generator) -> None:
+        self.outcomes: list[int] = []
+        self.clock: list[int] = []
+        self.episode_is_over = True
+        self._block = block
+        self._model = block.task.model
+        self._notes = TrialReader(block.task).notes
+        self._overall_number = matching(block.task.observation_names, observation_names)
+        self._random = random
+        self._drift = np.zeros(len(self._model.drift))
+
+    def start_episode(self, limit: int) -> None:
+        start_row = self._model.states * self._model.actions
+        self._state = int(self._model.state[self._sample(start_row)])
+        self._time = 0
+        self._limit = limit
+        self.episode_is_over = False
+
+    @property
+    def observation(self) -> int:
+        return int(self._overall_number[self._model.observation[self._state]])
+
+    @property
+    def offered(self) -> np.ndarray:
+        return self._model.offered[self._model.observation[self._state]]
+
+    def take(self, action: int, probabilities: np.ndarray) -> Step:
+        model = self._model
+        observation = self.observation
+        if len(self._drift):
+            bits = int(self._random.integers(2**63))
+            outcome = sample_drifting(model, self._drift, self._time == 0, self._state, action, bits)
+        else:
+            outcome = self._sample(self._state * model.actions + action)
+        self.outcomes.append(outcome)
+        self.clock.append(self._time)
+
+        self._state = int(model.state[outcome])
+        self._time += 1
+        ended = bool(model.ends[outcome])
+        self.episode_is_over = ended or self._time >= self._limit
+        return Step(
+            block=self._block,
+            observation=observation,
+            probabilities=probabilities,
+            action=action,
+            reward=float(model.reward[outcome]),
+            following=self.observation,
+            ended=ended,
+            ends_trial=bool(model.ends_trial[outcome]),
+            ends_episode=self.episode_is_over,
+        )
+
+    def last_notes(self) -> dict[str, str]:
+        outcome = self.outcomes[-1]
+        return {name: note.names[note.value[outcome]] for name, note in self._notes.items() if note.value[outcome] >= 0}
+
+    def _sample(self, row: int) -> int:
+        bits = int(self._random.integers(2**32))
+        return sample_outcome(self._model.first, self._model.keep, self._model.alias, row, bits)

@@ -61,7 +61,7 @@ def write_inputs(folder: Folder, plan: Plan, origins: Origins) -> None:
         table["phases"][key] = entry
 
     folder.remove(RECORD)
-    methods = {model.name: model.method for model in plan.models}
+    methods = {model.label: model.method for model in plan.models}
     rule_copies = store_rules(folder, [methods.get(entry.label) for entry in plan.file.model])
     for model, rule_copy in zip(plan.file.model, rule_copies, strict=True):
         as_copied = {"name": model.label, "method": rule_copy} if rule_copy else {}

@@ -1,165 +1,251 @@
 """Which model wins, and whether to believe it, in words."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import polars as pl
 from polars import col
 
-from distmaze.fitting.config import BIAS
+from distmaze.fitting.extended_model import ExtendedModel
 
+Frames = Mapping[str, pl.DataFrame]
 Row = dict[str, Any]
-_MOST_GROUPS, _MOST_PHASES = 8, 8
+_MOST_GROUPS = 8
+_MOST_PHASES = 8
+_MOST_DIFFERENCES = 8
 _LEAST_LEAD = 1e-5  # per choice; the searches of two equal models may differ by this much
-_LEAST_BIC = 0.1
+_LEAST_BIC_DIFFERENCE = 0.1
+_SIGNIFICANCE = 0.05
 _WELL_RECOVERED = 0.7  # a rank correlation
 
 
-def verdict(frames: Mapping[str, pl.DataFrame]) -> list[str]:
-    """From a fit's tables, by name. With several groups, each has a paragraph of its own."""
+class _Ranking:
+    """The models' rows for one set of choices, best first, divided by the roles that the models declare."""
+
+    def __init__(self, table: pl.DataFrame, models: Sequence[ExtendedModel]) -> None:
+        role = {model.label: model.role for model in models}
+        self.rows = table.to_dicts()
+        self.competitors = [row for row in self.rows if role[row["model"]] != "benchmark"]
+        self.baselines = [row for row in self.rows if role[row["model"]] == "baseline"]
+        self.benchmark_title = next((model.title for model in models if model.role == "benchmark"), None)
+        self.best = self.competitors[0]
+        self.loss_at_chance = -self.best["chance"] / self.best["choices"]
+
+
+def verdict(frames: Frames, models: Sequence[ExtendedModel]) -> list[str]:
+    """Paragraphs, from a fit's tables by name. With several groups, each has a paragraph of its own."""
     groups = frames["rankings"].partition_by("group")
-    said, winners = [], []
+    paragraphs = []
+    winners = []
     for rankings in groups[:_MOST_GROUPS]:
         group = rankings["group"][0]
-        whole, *phases = (part.to_dicts() for part in rankings.partition_by("phase"))
-        winners.append(_readable(whole)[0]["model"])
-        parameters = frames["parameters"].filter(col("group") == group)
-        sentences = [*_of_ranking(whole), *_of_flags(parameters, winners[-1])]
-        said += [f"Group {group}: {' '.join(sentences)}"] if len(groups) > 1 else sentences
-        of_group = f"Group {group}, in" if len(groups) > 1 else "In"
-        said += [f"{of_group} {rows[0]['phase']}: {' '.join(_of_winner(rows))}" for rows in phases[:_MOST_PHASES]]
-        if len(phases) > _MOST_PHASES:
-            said.append(f"rankings.csv has the other {len(phases) - _MOST_PHASES} phases.")
+        whole, *phases = [_Ranking(table, models) for table in rankings.partition_by("phase")]
+        winner = whole.best["model"]
+        winners.append(winner)
+        sentences = _of_ranking(whole) + _of_flags(frames["parameters"].filter(col("group") == group), winner)
+        if len(groups) > 1:
+            paragraphs.append(f"Group {group}: {' '.join(sentences)}")
+            paragraphs += _of_phases(phases, f"Group {group}, in")
+        else:
+            paragraphs += sentences
+            paragraphs += _of_phases(phases, "In")
     if len(groups) > _MOST_GROUPS:
-        said.append(f"rankings.csv has the other {len(groups) - _MOST_GROUPS} groups.")
+        paragraphs.append(f"rankings.csv has the other {len(groups) - _MOST_GROUPS} groups.")
 
-    said += _of_differences(frames["differences"], winners)
-    said += _of_searches(frames["fits"]) + _of_draws(frames["models"])
-    if frames["confusion"].is_empty():
-        return [*said, "--recover checks whether these data can tell the models and their parameters apart."]
-    animals = frames["fits"]["animal"].n_unique()
-    for name in dict.fromkeys(winners):
-        said += _of_recovery(name, frames["confusion"], frames["recovery"], animals)
-    return said
+    paragraphs += _of_differences(frames["differences"], winners)
+    paragraphs += _of_searches(frames["fits"])
+    paragraphs += _of_random_draws(frames["models"])
+    paragraphs += _of_recoveries(frames, models, winners)
+    return paragraphs
 
 
-def _readable(rows: list[Row]) -> list[Row]:
-    return [row for row in rows if row["parameters"] is not None]
+def _of_ranking(ranking: _Ranking) -> list[str]:
+    return _of_winner(ranking) + _of_other_criteria(ranking) + _of_benchmark(ranking) + _of_baselines(ranking)
 
 
-def _is_clear(row: Row) -> bool:
+def _of_phases(phases: Sequence[_Ranking], opening: str) -> list[str]:
+    paragraphs = []
+    for ranking in phases[:_MOST_PHASES]:
+        paragraphs.append(f"{opening} {ranking.best['phase']}: {' '.join(_of_winner(ranking))}")
+    if len(phases) > _MOST_PHASES:
+        paragraphs.append(f"rankings.csv has the other {len(phases) - _MOST_PHASES} phases.")
+    return paragraphs
+
+
+def _is_clearly_behind(row: Row) -> bool:
     return row["behind_low"] is not None and row["behind_low"] > _LEAST_LEAD
 
 
-def _lead(row: Row) -> str:
-    interval = "" if row["behind_low"] is None else f" [{row['behind_low']:z.4f}, {row['behind_high']:z.4f}]"
-    return f"{row['behind_best']:.4f}{interval}"
+def _lead_over(row: Row) -> str:
+    """The best model's lead over this one, with its interval."""
+    lead = f"{row['behind_best']:.4f}"
+    if row["behind_low"] is None:
+        return lead
+    return f"{lead} [{row['behind_low']:z.4f}, {row['behind_high']:z.4f}]"
 
 
-def _of_winner(rows: list[Row]) -> list[str]:
-    best, *others = _readable(rows)
-    chance = -best["chance"] / best["choices"]
+def _of_winner(ranking: _Ranking) -> list[str]:
+    best, *others = ranking.competitors
+    loss = best["held_out_per_choice"]
     if not others:
-        return [f"{best['model']} has a held-out loss of {best['held_out_per_choice']:.4f} per choice."]
-    first = (
-        f"{best['model']} predicts held-out choices best: a loss of {best['held_out_per_choice']:.4f} per choice, "
-        f"where chance is {chance:.4f}."
+        return [f"{best['model']} has a held-out loss of {loss:.4f} per choice."]
+
+    opening = (
+        f"{best['model']} predicts held-out choices best: a loss of {loss:.4f} per choice, "
+        f"where chance is {ranking.loss_at_chance:.4f}."
     )
-    close = [row for row in others if not _is_clear(row)]
+    close = [row for row in others if not _is_clearly_behind(row)]
     if not close:
-        return [first, f"Its lead over {others[0]['model']}, {_lead(others[0])}, is clear."]
+        second = others[0]
+        return [opening, f"Its lead over {second['model']}, {_lead_over(second)}, is clear."]
     names = ", ".join(row["model"] for row in close)
-    return [first, f"The data do not tell it from {names}: its lead over {close[0]['model']} is {_lead(close[0])}."]
+    lead = f"its lead over {close[0]['model']} is {_lead_over(close[0])}"
+    return [opening, f"The data do not distinguish it from {names}: {lead}."]
 
 
-def _of_ranking(rows: list[Row]) -> list[str]:
-    readable = _readable(rows)
-    best, name = readable[0], readable[0]["model"]
-    said = _of_winner(rows)
-    if len(readable) > 1:
-        first, second, *_ = sorted(readable, key=lambda row: row["bic"])
-        sentence = "BIC agrees." if first is best else f"BIC prefers {first['model']}."
-        if second["bic"] - first["bic"] < _LEAST_BIC:
-            sentence = f"BIC is the same for {first['model']} and {second['model']}."
-        animals = sum(row["animals_won"] for row in readable)
-        if animals > 1:
-            sentence += (
-                f" {name} predicts best for {best['animals_won']} of {animals} animals, "
-                f"and its protected exceedance probability is {best['protected_exceedance']:.2f}."
-            )
-        said.append(sentence)
+def _of_other_criteria(ranking: _Ranking) -> list[str]:
+    """Whether BIC and the individual animals agree with the held-out total."""
+    if len(ranking.competitors) < 2:
+        return []
+    best = ranking.best
+    sentences = [_of_bic(ranking)]
+    animals = sum(row["animals_won"] for row in ranking.competitors)
+    if animals > 1:
+        wins = f"{best['model']} predicts best for {best['animals_won']} of {animals} animals"
+        if best["protected_exceedance"] is not None:
+            wins += f", and its protected exceedance probability is {best['protected_exceedance']:.2f}"
+        sentences.append(f"{wins}.")
+    return [" ".join(sentences)]
 
-    if best["share_of_yardstick"] is not None:
-        said.append(f"It reaches {best['share_of_yardstick']:.0%} of the recurrent network's gain over chance.")
-    elif len(rows) > len(readable):
-        said.append(
-            "The recurrent network learned nothing that the other models miss. That does not show that they miss "
-            f"nothing, as {best['choices']:,} choices may be too few for it."
-        )
 
-    bias = next(row for row in rows if row["model"] == BIAS)
-    floor = min(-best["chance"] / best["choices"], bias["held_out_per_choice"])
-    poor = [row["model"] for row in rows if row is not bias and row["held_out_per_choice"] >= floor]
+def _of_bic(ranking: _Ranking) -> str:
+    if ranking.best["bic"] is None:
+        return "It has no parameter count, and so no BIC."
+    with_bic = [row for row in ranking.competitors if row["bic"] is not None]
+    if len(with_bic) < 2:
+        return "No other model has a BIC."
+    first, second, *_ = sorted(with_bic, key=lambda row: row["bic"])
+    if second["bic"] - first["bic"] < _LEAST_BIC_DIFFERENCE:
+        return f"BIC is the same for {first['model']} and {second['model']}."
+    if first is ranking.best:
+        return "BIC agrees."
+    return f"BIC prefers {first['model']}."
+
+
+def _of_benchmark(ranking: _Ranking) -> list[str]:
+    title = ranking.benchmark_title
+    if title is None:
+        return []
+    share = ranking.best["share_of_yardstick"]
+    if share is not None:
+        return [f"It reaches {share:.0%} of the {title}'s gain over chance."]
+    return [
+        f"The {title} learned nothing that the other models miss. That does not show that they miss nothing, "
+        f"as {ranking.best['choices']:,} choices may be too few for it."
+    ]
+
+
+def _of_baselines(ranking: _Ranking) -> list[str]:
+    loss_to_beat = min([ranking.loss_at_chance, *(row["held_out_per_choice"] for row in ranking.baselines)])
+    others = [row for row in ranking.rows if row not in ranking.baselines]
+    poor = [row["model"] for row in others if row["held_out_per_choice"] >= loss_to_beat]
+
+    sentences = []
     if poor:
-        said.append(f"No better than chance or a fixed bias: {', '.join(poor)}.")
-    if best is bias and len(readable) > 1:
-        said.append("So none of these models explains the choices; check the log's coding.")
-    return said
+        references = " or ".join(["chance", *(row["model"] for row in ranking.baselines)])
+        sentences.append(f"No better than {references}: {', '.join(poor)}.")
+    if ranking.best in ranking.baselines and len(ranking.competitors) > len(ranking.baselines):
+        sentences.append("So none of these models explains the choices; check the log's coding.")
+    return sentences
 
 
 def _of_flags(parameters: pl.DataFrame, model: str) -> list[str]:
     flagged = parameters.filter(col("model") == model, col("flag") != "")
+    if flagged.is_empty():
+        return []
     counts = flagged.group_by("parameter", "flag", maintain_order=True).len()
     animals = parameters["animal"].n_unique()
     listed = [f"{parameter} ({flag}, for {count} of {animals})" for parameter, flag, count in counts.iter_rows()]
-    return [f"Do not lean on: {', '.join(listed)}."] if listed else []
+    return [f"Unreliable estimates: {', '.join(listed)}."]
 
 
 def _of_differences(differences: pl.DataFrame, winners: list[str]) -> list[str]:
     """Between groups, in the parameters of a model that is the best for all of them."""
     if differences.is_empty() or len(set(winners)) > 1:
         return []
-    rows = differences.filter(col("model") == winners[0]).drop_nulls("p").sort("p").to_dicts()
-    said = []
-    for rank, row in enumerate(rows):
-        if row["p"] * (len(rows) - rank) >= 0.05:
+    model = winners[0]
+    tests = differences.filter(col("model") == model).drop_nulls("p").sort("p").to_dicts()
+    if not tests:
+        return []
+
+    significant = []
+    for rank, row in enumerate(tests):
+        holm_threshold = _SIGNIFICANCE / (len(tests) - rank)
+        if row["p"] >= holm_threshold:
             break
-        said.append(
-            f"{row['parameter']} is {'higher' if row['difference'] > 0 else 'lower'} for {row['group']} than for "
-            f"{row['other']}: {row['difference']:+.3g}, p = {row['p']:.2g}."
+        direction = "higher" if row["difference"] > 0 else "lower"
+        significant.append(
+            f"{row['parameter']} is {direction} for {row['group']} than for {row['other']}: "
+            f"{row['difference']:+.3g}, p = {row['p']:.2g}."
         )
-    count = f"{len(said)} of {len(rows)} group differences in {winners[0]}'s parameters stand after Holm's correction."
-    return [" ".join([count, *said[:_MOST_GROUPS]])] if rows else []
+    opening = (
+        f"{len(significant)} of {len(tests)} group differences in {model}'s parameters are significant after "
+        "Holm's correction."
+    )
+    return [" ".join([opening, *significant[:_MOST_DIFFERENCES]])]
 
 
 def _of_searches(fits: pl.DataFrame) -> list[str]:
-    animals, said = fits["animal"].n_unique(), []
-    for column, what in (("starts_agreed", "the maximum"), ("fold_starts_agreed", "the maximum of some fold")):
+    animals = fits["animal"].n_unique()
+    sentences = []
+    for column, what in {"starts_agreed": "the maximum", "fold_starts_agreed": "the maximum of some fold"}.items():
         counts = fits.filter(col(column) == 0).group_by("model", maintain_order=True).len()
         if len(counts):
             listed = ", ".join(f"{model} (for {count} of {animals})" for model, count in counts.iter_rows())
-            said.append(f"Independent starts never agreed on {what}, so there may be a higher one: {listed}.")
-    return said
+            sentences.append(f"Independent starts never agreed on {what}, so there may be a higher one: {listed}.")
+    return sentences
 
 
-def _of_draws(models: pl.DataFrame) -> list[str]:
+def _of_random_draws(models: pl.DataFrame) -> list[str]:
+    random_models = models.filter(col("monte_carlo_error") > 0).select("model", "monte_carlo_error")
     return [
-        f"{model} draws random numbers, so its chances are means over draws. "
+        f"{model} draws random numbers, so its probabilities are means over draws. "
         f"The Monte Carlo error of its total log likelihood is {error:.2g}."
-        for model, error in models.filter(col("monte_carlo_error") > 0).select("model", "monte_carlo_error").rows()
+        for model, error in random_models.iter_rows()
     ]
 
 
-def _of_recovery(name: str, confusion: pl.DataFrame, recovery: pl.DataFrame, animals: int) -> list[str]:
-    won = confusion.filter(col("best") == name)
-    rightly = float(won.filter(col("simulated") == name)["share"].sum())
-    in_all = float(won["share"].sum())
-    said = [
-        f"In simulations, {name} is recovered {rightly:.0%} of the time, "
-        f"and is the source of {rightly / (in_all or 1):.0%} of its wins."
+def _of_recoveries(frames: Frames, models: Sequence[ExtendedModel], winners: list[str]) -> list[str]:
+    confusion = frames["confusion"]
+    if confusion.is_empty():
+        return ["--recover checks whether these data can tell the models and their parameters apart."]
+
+    simulated = set(confusion["simulated"])
+    animals = frames["fits"]["animal"].n_unique()
+    sentences = []
+    for winner in dict.fromkeys(winners):
+        if winner in simulated:
+            sentences += _of_recovery(winner, confusion, frames["recovery"], animals)
+    left_out = [model.label for model in models if model.role != "benchmark" and model.label not in simulated]
+    if left_out:
+        sentences.append(
+            f"Left out of recovery: {', '.join(left_out)}. It takes models that are not pooled, and have `simulate` "
+            "and a `parameter_count`."
+        )
+    return sentences
+
+
+def _of_recovery(model: str, confusion: pl.DataFrame, recovery: pl.DataFrame, animals: int) -> list[str]:
+    wins = confusion.filter(col("best") == model)
+    true_wins = float(wins.filter(col("simulated") == model)["share"].sum())
+    all_wins = float(wins["share"].sum())
+    precision = true_wins / all_wins if all_wins else 0.0
+    sentences = [
+        f"In simulations, {model} is recovered {true_wins:.0%} of the time, and is the source of {precision:.0%} of "
+        "its wins."
     ]
-    well = col("correlation").fill_nan(0) >= _WELL_RECOVERED
-    weak = recovery.filter(col("model") == name, ~well)["parameter"]
-    if len(weak) and animals > 2:  # else the true values hardly vary
-        said.append(f"Differences like those among these animals are poorly recovered in: {', '.join(weak)}.")
-    return said
+    is_well_recovered = col("correlation").fill_nan(0) >= _WELL_RECOVERED
+    weak = recovery.filter(col("model") == model, ~is_well_recovered)["parameter"]
+    if len(weak) and animals > 2:  # with fewer, the true values hardly vary
+        sentences.append(f"Differences like those among these animals are poorly recovered in: {', '.join(weak)}.")
+    return sentences

@@ -38,9 +38,8 @@ def _held_out(models: pl.DataFrame, fits: pl.DataFrame) -> Exhibit:
         if "group" in part.columns:
             axes.set_title(f"Group {shortened(part['group'][0], 60)}")
             animals = fits.filter(col("group") == part["group"][0])
-        axes.barh(
-            places, part["gain"], 0.7, color=["0.7" if size is None else PALETTE[4] for size in part["parameters"]]
-        )
+        is_benchmark = part["animals_won"].is_null()
+        axes.barh(places, part["gain"], 0.7, color=["0.7" if grey else PALETTE[4] for grey in is_benchmark])
         for animal in animals.partition_by("animal")[:_MOST_ANIMALS]:
             own = dict(animal.select("model", "gain").iter_rows())
             axes.plot([own[name] for name in names], places, ".-", color="0.2", alpha=0.4, linewidth=0.5, markersize=4)
@@ -59,7 +58,7 @@ def _parameters(name: str, parameters: pl.DataFrame) -> Exhibit:
     for axes, part in zip(panels, parts, strict=True):
         colours = [comparisons.LINE_COLOURS[groups.index(group) % 7] for group in part["group"]]
         x, flagged = np.arange(1, len(part) + 1), (part["flag"] != "").to_numpy()
-        axes.vlines(x, part["low"], part["high"], colours, linewidth=1)
+        axes.vlines(x, part["low"].cast(pl.Float64), part["high"].cast(pl.Float64), colours, linewidth=1)
         axes.scatter(x, part["estimate"], 14, np.where(flagged, "white", colours), edgecolors=colours, zorder=3)
         axes.plot(x + 0.3, part["hierarchical"].cast(pl.Float64).to_numpy(), "x", color="black", markersize=3)
         axes.set(title=shortened(part["parameter"][0], 24), xlabel="Animal")
@@ -94,9 +93,9 @@ def _shown_models(models: pl.DataFrame, by_group: pl.DataFrame, recovered: pl.Da
     if models.is_empty():
         names = recovered["model"].unique(maintain_order=True).to_list() if len(recovered) else []
     elif everything or by_group.is_empty():
-        names = models.drop_nulls("parameters")["model"].to_list()
+        names = models.drop_nulls("animals_won")["model"].to_list()
     else:
-        best = by_group.drop_nulls("parameters").unique("group", keep="first", maintain_order=True)
+        best = by_group.drop_nulls("animals_won").unique("group", keep="first", maintain_order=True)
         return best["model"].unique(maintain_order=True).to_list()
     return names if everything else names[:1]
 

@@ -1,0 +1,199 @@
+"""Animals' trials as a choice model is given them: a row for each decision."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from scipy.special import log_softmax
+
+from distmaze.fitting.subjects import Subject, all_observations
+from distmaze.world.task import Task, matching
+
+_BOOKKEEPING = ("row", "source", "line", "session_index")  # columns that say where a row is, and not what happened
+
+
+class Animal(NamedTuple):
+    """An animal's steps, together with the rows of the log that they came from."""
+
+    subject: Subject
+    table: pl.DataFrame  # a row for each trial
+    trial: np.ndarray  # [steps] each one's row of `table`
+    starts_session: np.ndarray  # [steps]
+
+    @classmethod
+    def of(cls, subject: Subject, log: pl.DataFrame) -> Animal:
+        """`log` is sorted by `row`, and has all of its rows."""
+        starts_trial = differs_from_previous(subject.row)
+        table = log[subject.row[starts_trial]].drop(_BOOKKEEPING, strict=False)
+        trial = starts_trial.cumsum() - 1
+        session = table["session"].rle_id().to_numpy()[trial]
+        return cls(subject, table, trial, differs_from_previous(session))
+
+
+def differs_from_previous(values: np.ndarray) -> np.ndarray:
+    """Marks the first entry of each run of equal values."""
+    return np.append(True, values[1:] != values[:-1])[: len(values)]
+
+
+@dataclass(frozen=True, repr=False)
+class Choices:
+    """The decisions of one animal, or of all for a pooled model, in the order in which they were made.
+
+    A decision is a step at which the task offers more than one action. Most tasks have one in each trial.
+
+    Attributes:
+        action: [rows] the action that was chosen, as its index in `actions`.
+        reward: [rows] what was earned from then until the next decision or the end of the trial.
+        scored: [rows] False for a forced choice, which is history for later ones but is not to be predicted.
+        offered: [rows, actions] which actions were on offer.
+        observation: [rows] what the animal saw, as its index in `observations`.
+        starts_session: [rows] True for the first decision of a session, or the first after held-out rows.
+        animal: [rows] the animal, as its index in `animal_names`.
+        table: a polars data frame that has, for each row, the log's columns for that trial.
+        actions, observations, animal_names: the names for those indices.
+    """
+
+    action: np.ndarray
+    reward: np.ndarray
+    scored: np.ndarray
+    offered: np.ndarray
+    observation: np.ndarray
+    starts_session: np.ndarray
+    animal: np.ndarray
+    table: pl.DataFrame
+    actions: tuple[str, ...]
+    observations: tuple[str, ...]
+    animal_names: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.action)
+
+    def __repr__(self) -> str:
+        return f"<Choices: {len(self):,} decisions among {', '.join(self.actions)}>"
+
+    def history(self, lags: int) -> np.ndarray:
+        """[rows, lags * 2 * actions] a matrix of predictors, from the last `lags` decisions of the session.
+
+        For each lag, the latest first, there is a column for each action that is 1 if it was chosen, and then a column
+        for each action that holds the reward if it was chosen. Lags from before the session's start are 0.
+        """
+        rows = np.arange(len(self))
+        session_start = np.maximum.accumulate(np.where(self.starts_session, rows, 0))
+        codes = history_codes(self.action, self.reward, len(self.actions))
+        history = np.zeros((len(self), lags, codes.shape[1]))
+        for lag in range(1, lags + 1):
+            later = np.flatnonzero(rows - lag >= session_start)
+            history[later, lag - 1] = codes[later - lag]
+        return history.reshape(len(self), lags * codes.shape[1])
+
+    def log_softmax(self, scores: np.ndarray) -> np.ndarray:
+        """Log probabilities from scores [rows, actions] or [actions], among the actions on offer at each row."""
+        return log_softmax(np.where(self.offered, scores, -np.inf), axis=1)
+
+    def take(self, rows: np.ndarray) -> Choices:
+        """A copy of the rows with these indices. Where rows are skipped, history starts anew."""
+        follows_a_gap = np.diff(rows, prepend=-2) != 1
+        return Choices(
+            action=self.action[rows],
+            reward=self.reward[rows],
+            scored=self.scored[rows],
+            offered=self.offered[rows],
+            observation=self.observation[rows],
+            starts_session=self.starts_session[rows] | follows_a_gap,
+            animal=self.animal[rows],
+            table=self.table[rows],
+            actions=self.actions,
+            observations=self.observations,
+            animal_names=self.animal_names,
+        )
+
+
+def history_codes(action: np.ndarray, reward: np.ndarray, actions: int) -> np.ndarray:
+    """[decisions, 2 * actions] what each decision adds to a history: its action, and its action times its reward."""
+    chosen = np.eye(actions)[action]
+    return np.hstack([chosen, chosen * reward[:, None]])
+
+
+@dataclass(frozen=True, repr=False)
+class FullChoices(Choices):
+    """Choices with all that lies behind them: every step, the tasks and the folds. A user's model never gets these.
+
+    The rows of the held-out fold are present but not `scored`, because a learning rule must still learn from them.
+    """
+
+    animals: Sequence[Animal]
+    tasks: Sequence[Task]
+    fold: np.ndarray  # [rows]
+    held_out_fold: int | None = None
+    cache: dict[Any, Any] = field(default_factory=dict)  # for work that the folds can share
+
+    @classmethod
+    def of(cls, animals: Sequence[Animal], tasks: Sequence[Task]) -> FullChoices:
+        """These animals' decisions, one animal after another."""
+        subjects = [animal.subject for animal in animals]
+        observations = all_observations(tasks)
+        offered = np.zeros((len(tasks), len(observations), len(tasks[0].actions)), bool)
+        for number, task in enumerate(tasks):
+            offered[number, matching(task.observation_names, observations)] = task.model.offered
+
+        is_decision = np.concatenate([subject.free for subject in subjects])
+
+        def at_decisions(by_animal: list[np.ndarray]) -> np.ndarray:
+            return np.concatenate(by_animal)[is_decision]
+
+        observation = at_decisions([subject.steps.seen for subject in subjects]).astype(int)
+        return cls(
+            action=at_decisions([subject.steps.action for subject in subjects]).astype(int),
+            reward=np.concatenate([_rewards_of_decisions(animal) for animal in animals]),
+            scored=at_decisions([subject.scored for subject in subjects]),
+            offered=offered[at_decisions([subject.task for subject in subjects]), observation],
+            observation=observation,
+            starts_session=np.concatenate([_first_decisions_of_sessions(animal) for animal in animals]),
+            animal=np.repeat(np.arange(len(animals)), [subject.free.sum() for subject in subjects]),
+            table=pl.concat(animal.table[animal.trial[animal.subject.free]] for animal in animals),
+            actions=tasks[0].actions,
+            observations=tuple("/".join(map(str, labels)) for labels in observations),
+            animal_names=tuple(subject.name for subject in subjects),
+            animals=animals,
+            tasks=tasks,
+            fold=at_decisions([subject.fold for subject in subjects]),
+        )
+
+    def holding_out(self, fold: int) -> FullChoices:
+        """The same rows, of which those in this fold are no longer scored."""
+        return replace(self, scored=self.scored & (self.fold != fold), held_out_fold=fold)
+
+    def of_animal(self, number: int) -> FullChoices:
+        """One animal's rows, with the same fold held out."""
+        if ("animal", number) not in self.cache:
+            self.cache["animal", number] = FullChoices.of([self.animals[number]], self.tasks)
+        own = self.cache["animal", number]
+        return own if self.held_out_fold is None else own.holding_out(self.held_out_fold)
+
+    @property
+    def is_decision(self) -> np.ndarray:
+        """[steps] which of the animals' steps are rows."""
+        return np.concatenate([animal.subject.free for animal in self.animals])
+
+    def at_every_step(self, probabilities: np.ndarray) -> np.ndarray:
+        """[steps, actions] from [rows, actions]. A step with no alternative has a probability of 1."""
+        taken = np.concatenate([animal.subject.steps.action for animal in self.animals])
+        by_step = np.zeros((len(taken), len(self.actions)))
+        by_step[np.arange(len(taken)), taken] = 1
+        by_step[self.is_decision] = probabilities
+        return by_step
+
+
+def _rewards_of_decisions(animal: Animal) -> np.ndarray:
+    """For each decision, the rewards from that step until the next decision or the next trial."""
+    is_decision = animal.subject.free
+    starts = np.flatnonzero(is_decision | differs_from_previous(animal.trial))
+    totals = np.add.reduceat(animal.subject.steps.reward, starts)
+    return totals[is_decision[starts]]
+
+
+def _first_decisions_of_sessions(animal: Animal) -> np.ndarray:
+    session = animal.starts_session.cumsum()
+    return differs_from_previous(session[animal.subject.free])

@@ -1,0 +1,83 @@
+"""What a simulation did, in the forms of a real animal's data: a table of trials, and steps to fit."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from distmaze.agents.loops import Steps
+from distmaze.fitting.choices import Animal, differs_from_previous
+from distmaze.fitting.simulation import SimulatedBlock
+from distmaze.fitting.subjects import Subject, over_all_tasks
+from distmaze.trials.tabulating import Tabulator
+from distmaze.world.task import Task
+from distmaze.world.trials import TrialReader
+
+_NAME = "a simulated animal"
+
+
+def as_trials(blocks: Sequence[SimulatedBlock], tabulators: Sequence[Tabulator]) -> pl.DataFrame:
+    """The table of trials, in which `session` counts episodes from 1. There is a tabulator for each task."""
+    frames = []
+    episodes_before = 0
+    for block in blocks:
+        tabulate = tabulators[block.task_number]
+        frames.append(tabulate([block.log], {"learning": [int(block.teaches)]}, np.array([episodes_before])))
+        episodes_before += len(block.log.sessions)
+    return pl.concat(frames, how="diagonal")
+
+
+def as_subject(blocks: Sequence[SimulatedBlock], tasks: Sequence[Task]) -> Subject:
+    """The steps, exactly as the model learned from them. Every free choice is scored."""
+    by_block = [_steps_of(block, tasks[block.task_number]) for block in blocks]
+    joined = Steps(*(np.concatenate(column) for column in zip(*by_block, strict=True)))
+    task = np.repeat([block.task_number for block in blocks], [len(block.log.outcomes) for block in blocks])
+    steps, offers = over_all_tasks(joined, task, tasks)
+    zeros = np.zeros(len(task), int)
+    return Subject(
+        name=_NAME,
+        group="",
+        steps=steps,
+        offers=offers,
+        scored=offers > 1,
+        fold=zeros,
+        row=zeros,
+        task=task,
+        phase=zeros,
+        phase_names=("",),
+    )
+
+
+def as_animal(blocks: Sequence[SimulatedBlock], tasks: Sequence[Task], like: Animal | None = None) -> Animal:
+    """The steps with their table. With `like`, it has that animal's sessions, and as many forced choices."""
+    subject = as_subject(blocks, tasks)
+    table = as_trials(blocks, [Tabulator(task) for task in tasks]).with_columns(animal=pl.lit(_NAME))
+    trial = np.repeat(np.arange(len(table)), table["steps"].to_numpy())
+    starts_session = differs_from_previous(table["session"].to_numpy()[trial])
+    if like is None:
+        return Animal(subject, table, trial, starts_session)
+
+    real = like.subject
+    starts_real_episode = np.roll(real.steps.last, 1)
+    starts_session[starts_session.copy()] = like.starts_session[starts_real_episode]
+    scored = subject.free.copy()
+    scored[subject.free] = np.resize(real.scored[real.free], subject.free.sum())
+    return Animal(subject._replace(scored=scored), table, trial, starts_session)
+
+
+def _steps_of(block: SimulatedBlock, task: Task) -> Steps:
+    model = task.model
+    reader = TrialReader(task)
+    outcomes = block.log.outcomes
+    last = np.zeros(len(outcomes), bool)
+    last[block.log.sessions.cumsum() - 1] = True
+    return Steps(
+        seen=model.observation[reader.state[outcomes]],
+        action=reader.action[outcomes],
+        reward=model.reward[outcomes],
+        following=model.observation[model.state[outcomes]],
+        ended=model.ends[outcomes],
+        ends_trial=model.ends_trial[outcomes],
+        last=last,
+        teaches=np.full(len(outcomes), block.teaches),
+    )
