@@ -67,6 +67,8 @@ Units = Annotated[int, Field(ge=1, le=4096)]
 
 
 class TaskSettings(Schema):
+    """Which task to load, and changes to it."""
+
     source: str = "cued"
     name: str | None = None
     reveal_memory: bool = False
@@ -75,6 +77,8 @@ class TaskSettings(Schema):
 
 
 class RunSettings(Schema):
+    """A run's seed, length and workers, and how often it is scored."""
+
     format: Format = FORMAT
     seed: Seed = 0
     steps: Count | None = None
@@ -87,6 +91,8 @@ class RunSettings(Schema):
 
 
 class InputSettings(Schema):
+    """How an observation becomes the network's input."""
+
     code: Annotated[Literal["place", "one_hot"], AnyCase] = "place"
     place_cells: Units | None = None
     texture_units: Units = 10
@@ -99,6 +105,8 @@ class InputSettings(Schema):
 
 
 class NetworkSettings(Schema):
+    """The network's layers, memory and lesions."""
+
     hidden: Annotated[OneOrMore[Units], Field(max_length=16)] = Field(default_factory=lambda: [64, 64])
     memory: int = Field(default=0, ge=0, le=1024)
     timescale: float = Field(default=1.0, ge=1, le=1e6)
@@ -106,6 +114,8 @@ class NetworkSettings(Schema):
 
 
 class LearningSettings(Schema):
+    """A3C's rollouts, returns and loss."""
+
     environments: int = Field(default=128, ge=1, le=1_000_000)
     t_max: int = Field(default=20, ge=1, le=100_000)
     discount: Fraction = 0.9
@@ -118,6 +128,8 @@ class LearningSettings(Schema):
 
 
 class ExplorationSettings(Schema):
+    """How, and for how long, A3C seeks out what it has seldom tried."""
+
     tries: Annotated[int, BeforeValidator(_whole), Field(ge=0, le=MOST_TRIES)] = 0
     steps: Annotated[int, BeforeValidator(_whole), Field(ge=0, le=10**15)] | None = None
     bonus: float = Field(default=0.0, ge=0, le=1e6)
@@ -128,10 +140,13 @@ class ExplorationSettings(Schema):
     @property
     def alters_learning(self) -> bool:
         """Whether a level of exploration above 0 would change anything."""
-        return bool(self.bonus or self.entropy or min(self.reward_weight, self.penalty_weight or 1) < 1)
+        lowest_weight = min(self.reward_weight, self.penalty_weight or 1)
+        return self.bonus > 0 or self.entropy > 0 or lowest_weight < 1
 
 
 class OptimiserSettings(Schema):
+    """The server's RMSProp, and how it combines the workers' gradients."""
+
     rate: float = Field(default=0.01, gt=0, le=100)
     decay: float = Field(default=0.99, ge=0, lt=1)
     epsilon: float = Field(default=1e-7, ge=1e-20, le=1e6)
@@ -171,6 +186,8 @@ class LegacySettings(Schema):
 
 
 class Settings(Schema):
+    """All settings, by section. They are immutable: `changed`, `filled` and `without` give copies."""
+
     task: TaskSettings = Field(default_factory=TaskSettings)
     run: RunSettings = Field(default_factory=RunSettings)
     input: InputSettings = Field(default_factory=InputSettings)
@@ -188,7 +205,8 @@ class Settings(Schema):
             section, dot, key = path.partition(".")
             if not dot:
                 homes = [f"{name}.{path}" for name, keys in self.model_dump().items() if path in keys]
-                raise DistmazeError(f"{source}: '{path}' needs a section, as in {(homes or ['learning.t_max'])[0]}")
+                example = homes[0] if homes else "learning.t_max"
+                raise DistmazeError(f"{source}: '{path}' needs a section, as in {example}")
             if path.startswith("task.params."):
                 table.setdefault(section, {}).setdefault("params", {})[key.removeprefix("params.")] = value
             else:
@@ -197,6 +215,7 @@ class Settings(Schema):
 
     @property
     def given(self) -> dict[str, Any]:
+        """The settings that were set explicitly, by dotted key."""
         return flatten(self.model_dump(exclude_unset=True, exclude_none=True))
 
     def filled(self, defaults: Mapping[str, Any]) -> Settings:
@@ -205,14 +224,17 @@ class Settings(Schema):
         return self.changed({key: value for key, value in defaults.items() if key not in given})
 
     def without(self, keys: Container[str]) -> Settings:
+        """A copy in which these dotted keys are no longer given."""
         return Settings().changed({key: value for key, value in self.given.items() if key not in keys})
 
     @property
     def code_seed(self) -> int:
+        """The seed from which the input code is drawn."""
         return self.run.seed if self.input.seed is None else self.input.seed
 
     @property
     def serial_workers(self) -> int:
+        """The number of workers that take turns when there is no Ray."""
         return self.run.workers or 2
 
     def budget(self, workers: int = 2) -> int:
@@ -220,9 +242,11 @@ class Settings(Schema):
         return self.run.steps or self.run.steps_per_worker * max(workers, 2)
 
     def as_table(self) -> dict[str, Any]:
+        """Every setting that has a value, given or not, in the form of a config file."""
         return self.model_dump(exclude_none=True)
 
     def derived_since(self, asked: Settings) -> dict[str, Any]:
+        """The settings that are explicit here and were not in `asked`."""
         given = asked.given
         return {key: value for key, value in self.given.items() if key not in given}
 
@@ -242,8 +266,8 @@ def flatten(changes: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         else:
             plain = value.tolist() if hasattr(value, "tolist") else value
             entries = {path: list(plain) if isinstance(plain, tuple) else plain}
-        for twice in entries.keys() & flat.keys():
-            raise DistmazeError(f"the setting {twice} is given twice; keep one")
+        if repeated := entries.keys() & flat.keys():
+            raise DistmazeError(f"the setting {min(repeated)} is given twice; keep one")
         flat |= entries
     return flat
 
@@ -265,11 +289,12 @@ def load_settings(config: str | Path | Settings = "default", base: Path = Path()
 
 
 def is_gym_id(source: str) -> bool:
+    """Whether a task's source names a Gymnasium environment, as `gym:CartPole-v1` does."""
     return source.lower().startswith("gym:")
 
 
 def rule_file(method: str) -> str | None:
-    """The file in `my_rule.py:MyAgent`."""
+    """The file in `my_rule.py:MyAgent`; None for the name of a shipped method."""
     found = re.fullmatch(r"(?is)(.*\.py)(:\w*)?", method.strip())
     return found[1] if found else None
 
@@ -278,7 +303,9 @@ def serial_flag(serial: bool, address: str | None) -> bool | None:
     """What --serial and --address say together; None leaves it to the config."""
     if serial and address:
         raise DistmazeError("--serial uses no Ray, so it takes no --address; leave one out")
-    return serial if serial or address else None
+    if serial:
+        return True
+    return False if address else None
 
 
 def folder_flag(out: str | Path | None, resume: str | Path | None) -> str | Path | None:
@@ -305,6 +332,7 @@ def resolve_settings(
 
 
 def in_words(changes: Mapping[str, Any]) -> str:
+    """Settings as they would be typed after --set."""
     return " ".join(
         f"{key}={value:.6g}" if type(value) is float else f"{key}={value}" for key, value in changes.items()
     )
@@ -317,9 +345,18 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
         key, equals, text = (part.strip() for part in assignment.partition("="))
         if not equals:
             raise DistmazeError(f"--set {assignment}: write section.key=value, such as learning.t_max=5")
-        spelt = text.lower() if text.lower() in ("true", "false") else f"0{text}" if text[:1] == "." else text
-        try:
-            changes[key.lower()] = tomllib.loads(f"value = {spelt}")["value"]
-        except ValueError, RecursionError:
-            changes[key.lower()] = text
+        changes[key.lower()] = _typed_value(text)
     return changes
+
+
+def _typed_value(text: str) -> Any:
+    """A TOML value if the text is one, allowing `True` and `.5`; otherwise the text itself."""
+    as_toml = text
+    if text.lower() in ("true", "false"):
+        as_toml = text.lower()
+    elif text.startswith("."):
+        as_toml = f"0{text}"
+    try:
+        return tomllib.loads(f"value = {as_toml}")["value"]
+    except ValueError, RecursionError:
+        return text

@@ -10,6 +10,7 @@ from distmaze.agents.learner import derive
 from distmaze.agents.methods import shipped
 from distmaze.settings import Settings, TabularSettings
 from distmaze.studies.design import read_design
+from distmaze.studies.groups import make_groups
 
 # Steps that stay put, endings, time limits, trials within an episode, and rewards of both signs.
 TASK = """
@@ -199,7 +200,7 @@ def test_a_shared_setting_goes_to_the_agents_that_use_it():
 )
 def test_format_2_goes_on_ignoring_what_it_ignored(task, method, ignored):
     def chances(settings):
-        group = design_of([{"method": method, "set": {"tabular": settings}}], format=2).groups[0]
-        return Learner(task, method, settings=derive(shipped()[method], group.settings, task)).simulate(40)["chance"]
+        (group,) = make_groups(design_of([{"method": method, "set": {"tabular": settings}}], format=2), print)
+        return Learner(task, method, settings=group.settings).simulate(40)["chance"]
 
     np.testing.assert_allclose(chances({"beta": 2} | ignored), chances({"beta": 2}))

@@ -1,6 +1,5 @@
 """A resumed study equals a fresh one, whatever happened in between; or it is refused, and nothing is lost."""
 
-import json
 import resource
 import shutil
 from contextlib import contextmanager
@@ -138,27 +137,35 @@ def test_a_group_with_no_results_takes_the_mended_rule_s_defaults(uncompiled_rul
     assert outcome(distmaze.run_study(file, resume="out")) == outcome(distmaze.run_study(file))
 
 
-def test_format_2_keys_leave_modules_out_yet_an_edit_is_found(uncompiled_rules):
-    file = write_inputs(Path("home"))
-    file.write_text(f"format = 2\n{STUDY}")
-    distmaze.run_study(file, out="out")
-    distmaze.run_study(file, resume="out", seeds=3)
-    edit(Path("home/leaf.py"), "0.3", "2")
+@pytest.mark.parametrize("gives_file", [True, False])
+def test_format_2_keys_leave_modules_out_yet_an_edit_is_found(gives_file, uncompiled_rules):
+    file = write_released_inputs(Path("home"))
+    shutil.copytree(STORED / "format2/rule", "out")
+    for module in ("lab.py", "leaf.py"):  # which that format did not copy
+        shutil.copy(Path("home", module), "out")
+    leaf = Path("home/leaf.py" if gives_file else "out/leaf.py")
+    given = file if gives_file else None
+    edit(leaf, "0.3", "2")
     with pytest.raises(DistmazeError, match=r"leaf\.py: was edited"):
-        distmaze.run_study(file, resume="out", seeds=4)
+        distmaze.run_study(given, resume="out", seeds=3)
+    edit(leaf, "2", "0.3")
+    assert outcome(distmaze.run_study(given, resume="out", seeds=3)) == outcome(distmaze.run_study(file, seeds=3))
 
 
-@pytest.mark.parametrize("noted", [True, False], ids=["digests", "keys alone"])
-@pytest.mark.parametrize("copy", ["task.toml", "phase-2.toml"])
-def test_an_edited_copy_of_a_task_never_changes_the_trials(copy, noted, uncompiled_rules):
-    file = write_inputs(Path("home"))
+def write_released_inputs(home):
+    """Those of stored/format2/rule."""
+    file = write_inputs(home)
     file.write_text(f"format = 2\n{STUDY}".replace("episodes = 2", "episodes = 2, set.tabular.lean = 0.1"))
-    expected = outcome(distmaze.run_study(file, out="out"))
-    if not noted:
-        manifest = json.loads(Path("out/study.json").read_text())
-        for group in manifest["groups"]:
-            del group["task_digests"]
-        Path("out/study.json").write_text(json.dumps(manifest))
+    return file
+
+
+@pytest.mark.parametrize("released", [False, True], ids=["digests", "keys alone"])
+@pytest.mark.parametrize("copy", ["task.toml", "phase-2.toml"])
+def test_an_edited_copy_of_a_task_never_changes_the_trials(copy, released, uncompiled_rules):
+    file = write_released_inputs(Path("home"))
+    expected = outcome(distmaze.run_study(file, out="fresh" if released else "out"))
+    if released:
+        shutil.copytree(STORED / "format2/rule", "out")
     opened = distmaze.load_study("out")
     edit(Path("out", copy))
     assert outcome(opened) == expected

@@ -41,10 +41,26 @@ def fit(
     resume: str | Path | None = None,
     listener: Listener | None = None,
 ) -> Fit:
-    """Fit models to a log: a file, several, or a data frame. The keywords are the flags of `python -m launch.fit`."""
+    """Fit models of choice to a log of trials, as `python -m launch.fit` does.
+
+    Args:
+        log: A file, a list of files, or a data frame. It may be left out with `recover` or `resume`.
+        config: A shipped fit config by name, a file, or a dict in the file's form.
+        models: The models to fit, in place of the config's: names, or `FILE.py:CLASS`.
+        task: The task that the animals did, in place of the config's.
+        recover: Also simulate animals from each model and fit them, to show what can be recovered.
+        seed: The seed of the searches and simulations, in place of the config's.
+        serial: Run in this process, without Ray.
+        address: The Ray cluster to run on. By default a private one is started.
+        out: A new or empty folder for the results. By default one is made under `runs/`.
+        resume: The folder of an earlier fit, to finish it or to add animals, sessions or models.
+        listener: Receives notices and progress.
+
+    Returns:
+        The finished fit, with its tables.
+    """
     listener = listener or Listener()
     out = folder_flag(out, resume)
-    sources = list(log) if isinstance(log, list | tuple) else [] if log is None else [log]
     earlier = as_path(resume) if resume else None
     if earlier and FIT not in Folder(earlier).own:
         raise DistmazeError(f"{resume}: is not a folder that a fit wrote; give that folder")
@@ -53,7 +69,7 @@ def fit(
     with announcing(listener.notice), one_thread(), ExitStack() as stack:
         # A folder that is resumed is held while it is read. A new one is made only once the inputs are sound.
         held = stack.enter_context(claim(out, "fit", FIT, [])) if earlier else None
-        inputs = gather_inputs(sources, config, models, flags, earlier)
+        inputs = gather_inputs(_as_list(log), config, models, flags, earlier)
         plan = make_plan(inputs.log, inputs.tasks, inputs.file, listener.notice)
         reading = how_it_was_read(plan.log, plan.subjects, plan.actions) if plan.log is not None else []
         reading += [*inputs.origins.remarks, *inputs.notices, *plan.remarks]
@@ -64,9 +80,8 @@ def fit(
         runner = stack.enter_context(job_runner(plan.file.serial, address, listener.notice))
         stack.enter_context(undone_on_failure(folder))
         write_inputs(folder, plan, inputs.origins)
-        listener.notice(
-            f"Fitting {', '.join(entry.label for entry in plan.file.model)} {runner.where}, into {folder.path}"
-        )
+        names = ", ".join(entry.label for entry in plan.file.model)
+        listener.notice(f"Fitting {names} {runner.where}, into {folder.path}")
 
         done = {entry["key"]: entry for entry in Journal(folder, _JOURNAL).entries()}
         jobs = FitJobs(plan, done)
@@ -74,6 +89,12 @@ def fit(
         _run_stage(jobs.second_stage(), done, runner, folder, listener, is_first=False)
         _write_results(folder, jobs, reading)
     return load_fit(folder.path)
+
+
+def _as_list(log: Any) -> list[Any]:
+    if log is None:
+        return []
+    return list(log) if isinstance(log, list | tuple) else [log]
 
 
 def _run_stage(

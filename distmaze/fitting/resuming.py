@@ -24,7 +24,9 @@ def merged_config(stored: FitFile, given: FitFile, reads_anew: bool) -> FitFile:
 
     A config that comes with a log (`reads_anew`) says alone how that is read.
     """
-    keys = given.model_fields_set | set(_APPLIED_ONCE if reads_anew else ())
+    keys = set(given.model_fields_set)
+    if reads_anew:
+        keys.update(_APPLIED_ONCE)
     changes = {key: getattr(given, key) for key in keys}
     changes["until"] = stored.until | given.until
     if "model" in changes:
@@ -33,11 +35,12 @@ def merged_config(stored: FitFile, given: FitFile, reads_anew: bool) -> FitFile:
 
 
 def merged_models(stored: Sequence[ModelEntry], given: Sequence[ModelEntry]) -> list[ModelEntry]:
+    """The stored models and then the given ones. A given model replaces a stored one of the same name."""
     return list({entry.label: entry for entry in (*stored, *given)}.values())
 
 
 def changed_readings(stored: FitFile, merged: FitFile, may_grow: bool) -> list[str]:
-    """The keys under which the stored log would now be read otherwise. With `may_grow`, added codes do not count."""
+    """The keys under which the stored log would now be read differently. With `may_grow`, added codes do not count."""
     changed = []
     for key in _APPLIED_ONCE:
         before, now = getattr(stored, key), getattr(merged, key)
@@ -88,9 +91,13 @@ def _spelt_as_in(stored: pl.DataFrame, given: pl.DataFrame) -> pl.DataFrame:
 
 
 def _check_columns(stored: pl.DataFrame, given: pl.DataFrame, folder: Path) -> None:
-    for name in sorted(set(stored.columns) ^ set(given.columns)):
-        has, lacks = (folder, given["source"][0]) if name in stored.columns else (given["source"][0], folder)
-        raise DistmazeError(f"{lacks}: has no column '{name}', as {has} does; fit all the logs into a new --out")
+    differing = set(stored.columns) ^ set(given.columns)
+    if not differing:
+        return
+    name = min(differing)
+    source = given["source"][0]
+    has, lacks = (folder, source) if name in stored.columns else (source, folder)
+    raise DistmazeError(f"{lacks}: has no column '{name}', as {has} does; fit all the logs into a new --out")
 
 
 def _check_sessions_in_both(stored: pl.DataFrame, given: pl.DataFrame) -> None:

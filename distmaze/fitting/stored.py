@@ -22,7 +22,8 @@ from distmaze.storage.tables import write_frame
 from distmaze.studies.stored_rules import RULES, store_rules
 from distmaze.trials.reading.raw_table import NUMBERS
 
-LOG, _ORIGINS = "log.csv", "origins.json"
+LOG = "log.csv"
+_ORIGINS = "origins.json"
 _INPUTS = (FIT, RECORD, LOG, _ORIGINS, RULES, "task-", "rule-")  # the starts of their names
 _PLACES = {"source": "_source", "line": "_source_line"}  # each row's place in the file that it came from
 
@@ -40,7 +41,7 @@ class Origins(NamedTuple):
 
 
 def digests_of(paths: Iterable[Path]) -> dict[str, str]:
-    """For those that exist."""
+    """The SHA-256 digest of each file that exists, by its absolute path."""
     digests = {}
     for path in paths:
         if path.is_file():

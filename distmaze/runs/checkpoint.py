@@ -18,8 +18,10 @@ from distmaze.storage.folder import Folder
 from distmaze.storage.records import DamagedError, reading_arrays, write_arrays
 from distmaze.world.loading import wording_of
 
-NAME, COPY, CODES = "checkpoint.npz", "checkpoint-copy.npz", "codes.npz"
-_WORKER = "worker."
+NAME = "checkpoint.npz"
+COPY = "checkpoint-copy.npz"
+CODES = "codes.npz"
+_WORKER = "worker."  # starts the names of the arrays that belong to a worker
 
 
 def identity(setup: Setup) -> str:
@@ -46,14 +48,16 @@ def _facts_of_run(setup: Setup) -> list[Any]:
 
 
 def load_codes(folder: Path) -> dict[str, np.ndarray]:
-    """They are apart from the checkpoint, as they never change and may be large."""
+    """The tables of the run's input code. They have a file of their own, as they never change and may be large."""
     with reading_arrays(folder / CODES) as arrays:
-        return {
-            key: arrays[key] for key in (("centre", "spread") if "centre" in arrays else ("place", "context")) if arrays
-        }
+        if not arrays:
+            return {}
+        names = ("centre", "spread") if "centre" in arrays else ("place", "context")
+        return {name: arrays[name] for name in names}
 
 
 def save(folder: Folder, report: Report, owner: str) -> None:
+    """Write the checkpoint and its copy. `owner` is the run's `identity`."""
     arrays = {_WORKER + key: array for key, array in report.worker_state.items()} | report.state._asdict()
     arrays["ledger"] = np.array(report.state.ledger.item())
     facts = {"format": FORMAT, "owner": owner, "seconds": report.seconds, "workers_made": report.workers_made}
@@ -62,12 +66,13 @@ def save(folder: Folder, report: Report, owner: str) -> None:
 
 
 def load(folder: Path, owner: str, setup: Setup) -> Report:
+    """Read the checkpoint, or its copy if it is damaged. Refuses one that a run other than `owner` wrote."""
     try:
         return _load(folder / NAME, owner, setup)
     except DamagedError:
         with suppress(DamagedError):
             report = _load(folder / COPY, owner, setup)
-            report.notices.append(f"{folder / NAME} is damaged; {COPY}, at step {report.state.steps:,}, serves.")
+            report.notices.append(f"{folder / NAME} is damaged; using {COPY}, at step {report.state.steps:,}.")
             return report
         raise
 
@@ -91,9 +96,10 @@ def _server_state(arrays: dict[str, np.ndarray], fresh: ServerState) -> ServerSt
     state = ServerState(
         arrays["weights"], arrays["mean_square"], arrays["pending"], arrays["tries"], np.array(tuple(counts), LEDGER)
     )
-    fits = all((one.shape, one.dtype) == (other.shape, other.dtype) for one, other in zip(state, fresh, strict=True))
+    pairs = zip(state, fresh, strict=True)
+    fits = all(stored.shape == new.shape and stored.dtype == new.dtype for stored, new in pairs)
     sums = [state.ledger[name] for name in LEDGER.names or () if name != "rewarded_steps"]
-    finite = all(np.isfinite(one).all() for one in (state.weights, state.mean_square, state.pending, sums))
+    finite = all(np.isfinite(array).all() for array in (state.weights, state.mean_square, state.pending, sums))
     if not (fits and finite and (state.tries >= 0).all()):
         raise ValueError("wrong contents")
     return state

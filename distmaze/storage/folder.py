@@ -14,17 +14,22 @@ import filelock
 
 from distmaze.errors import DistmazeError
 
-LIST, _LOCK, _PARTIAL = ".distmaze-files", ".distmaze-lock", ".distmaze-partial"
+LIST = ".distmaze-files"  # the names of the files that distmaze wrote
+_LOCK = ".distmaze-lock"
+_PARTIAL = ".distmaze-partial"  # a file that is still being written
 
 
 class Folder:
     """Each file's name goes on a list before the file is made. A name that is not there is the user's."""
 
     def __init__(self, path: Path) -> None:
-        self.path, listed = path, path / LIST
-        self.own = set(listed.read_text(errors="replace").split("\n")) - {""} if listed.exists() else set()
+        self.path = path
+        self.own: set[str] = set()
+        if (path / LIST).exists():
+            self.own = set((path / LIST).read_text(errors="replace").split("\n")) - {""}
 
     def adopt(self, names: Iterable[str]) -> None:
+        """Put names on the list of the files that distmaze may change or remove."""
         if new := set(names) - self.own:
             with (self.path / LIST).open("a") as listed:
                 listed.write("".join(f"\n{name}" for name in sorted(new)))
@@ -63,8 +68,9 @@ class Folder:
             yield file
 
     def write(self, name: str, content: str | bytes) -> None:
+        """Write a whole file, or leave the earlier one as it was."""
         with self.replacing(name) as file:
-            file.write(content.encode() if isinstance(content, str) else content)
+            file.write(_as_bytes(content))
 
     def append(self, name: str, content: bytes) -> int:
         """Add to the end of a file, and give the place at which the content starts."""
@@ -74,8 +80,8 @@ class Folder:
         return start
 
     def write_all(self, files: Mapping[str, str | bytes]) -> None:
-        """Files that belong together. If a name is taken or the disk fills, none of them is changed."""
-        contents = {self.reserve(name): one.encode() if isinstance(one, str) else one for name, one in files.items()}
+        """Write files that belong together. If a name is taken or the disk fills, none of them is changed."""
+        contents = {self.reserve(name): _as_bytes(content) for name, content in files.items()}
         changed = [path for path, content in contents.items() if not path.is_file() or path.read_bytes() != content]
         partials = {path: self.path / f"{_PARTIAL}-{number}" for number, path in enumerate(changed)}
         try:
@@ -88,7 +94,7 @@ class Folder:
                 partial.unlink(missing_ok=True)
 
     def remove(self, *patterns: str) -> None:
-        """Those of our files that match. Their names are then free for the user."""
+        """Remove the files that match, if distmaze wrote them. Their names are then free for the user."""
         found = {path for pattern in patterns for path in self.path.glob(pattern) if path.is_file()}
         if gone := {path.relative_to(self.path).as_posix() for path in found} & self.own:
             for name in gone:
@@ -101,7 +107,12 @@ class Folder:
                 listed.write("\n".join(sorted(self.own)).encode())
 
 
+def _as_bytes(content: str | bytes) -> bytes:
+    return content.encode() if isinstance(content, str) else content
+
+
 def _new_folder(label: str) -> Path:
+    """Make a folder under runs/, named by the time and the label."""
     stem = f"{time.strftime('%Y%m%d-%H%M%S')}-{re.sub(r'[^0-9A-Za-z_]+', '-', label)[:60]}"
     Path("runs").mkdir(exist_ok=True)
     for attempt in count(1):
@@ -133,21 +144,21 @@ def claim(out: str | Path | None, label: str, seal: str, earlier: Iterable[str] 
     try:
         folder = Folder(path)
         if earlier is not None:
-            folder.adopt(() if folder.own else (name for name in earlier if (path / name).exists()))
+            if not folder.own:
+                folder.adopt(name for name in earlier if (path / name).exists())
         elif {entry.name for entry in path.iterdir()} - {LIST, _LOCK}:
-            resumable = f", or go on with --resume {path}" * (seal in folder.own and (path / seal).exists())
-            raise DistmazeError(f"{path}: holds files already; choose a new or empty folder for --out{resumable}")
+            remedy = "choose a new or empty folder for --out"
+            if seal in folder.own and (path / seal).exists():
+                remedy += f", or go on with --resume {path}"
+            raise DistmazeError(f"{path}: holds files already; {remedy}")
         fresh = earlier is None
         yield folder
     except OSError as error:
         if error.strerror is None or isinstance(error, ConnectionError):
             raise
-        then = (
-            f"go on with --resume {path}"
-            if (path / seal).exists() and seal.endswith(".toml")
-            else "give the command again"
-        )
-        raise DistmazeError(f"{path}: cannot be written ({error.strerror}); when that is mended, {then}") from error
+        is_resumable = seal.endswith(".toml") and (path / seal).exists()
+        then = f"go on with --resume {path}" if is_resumable else "run the command again"
+        raise DistmazeError(f"{path}: cannot be written ({error.strerror}); when that is fixed, {then}") from error
     finally:
         if fresh and not (path / seal).exists():
             with suppress(OSError):

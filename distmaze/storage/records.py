@@ -19,35 +19,37 @@ from distmaze.storage.folder import Folder
 
 
 class DamagedError(DistmazeError):
-    pass
+    """A file that distmaze wrote is missing or cannot be read."""
 
 
-def _plain(value: Any) -> Any:
+def _without_nan(value: Any) -> Any:
     if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: _without_nan(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return list(map(_plain, value))
+        return list(map(_without_nan, value))
     return None if isinstance(value, float) and math.isnan(value) else value
 
 
 def as_json(table: Mapping[str, Any]) -> str:
-    """JSON has no NaN, so a figure that is not defined is null."""
-    return json.dumps(_plain(table), indent=2, ensure_ascii=False) + "\n"
+    """The text of a JSON file. JSON has no NaN, so an undefined number is written as null."""
+    return json.dumps(_without_nan(table), indent=2, ensure_ascii=False) + "\n"
 
 
 def versions() -> dict[str, str]:
+    """The versions of distmaze, Python and the libraries that can affect a result."""
     libraries = ("numpy", "numba", "scipy", "ray", "gymnasium")
     return {"distmaze": VERSION, "python": python_version()} | {name: version(name) for name in libraries}
 
 
 def write_arrays(folder: Folder, name: str, arrays: Mapping[str, Any], durable: bool = False) -> None:
+    """Write named arrays as an .npz file, which takes its name only once it is complete."""
     with folder.replacing(name, durable) as file:
         np.savez(file, **arrays)
 
 
 @contextmanager
 def reading_arrays(path: Path) -> Iterator[dict[str, np.ndarray]]:
-    """A missing or unfit array that the block meets is reported as damage too."""
+    """The arrays of an .npz file. If the `with` block finds one missing or malformed, that is reported as damage."""
     try:
         with path.open("rb") as file:
             yield dict(np.load(file, allow_pickle=False))

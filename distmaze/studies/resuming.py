@@ -45,7 +45,7 @@ def _check_modules(group: Group, entry: Entry, folder: Path) -> None:
     """A former key does not cover a rule's modules, so a finished member is run again to show them unedited."""
     if not (group.method and group.method.modules):
         return
-    (again,) = run_batch(group, [entry["seed"]], -1)
+    (again,) = run_batch(group, [entry["seed"]], example_seed=-1)
     if not _same_curve(entry["curve"], again.get("curve", {})):
         files = " or ".join(str(module.path) for module in group.method.modules)
         raise DistmazeError(

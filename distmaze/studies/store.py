@@ -1,6 +1,7 @@
-"""Writing a study's folder."""
+"""A study's folder: recognising one that is to be resumed, and writing its inputs, members and results."""
 
 import io
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,7 +20,7 @@ from distmaze.storage.records import DamagedError, as_json, versions, write_arra
 from distmaze.storage.tables import write_table
 from distmaze.studies import tables
 from distmaze.studies.boards import BOARDS, write_boards
-from distmaze.studies.design import Design
+from distmaze.studies.design import Design, GroupEntry
 from distmaze.studies.groups import NAMED_POLICIES, Group, policy_file
 from distmaze.studies.keys import task_digest
 from distmaze.studies.manifest import (
@@ -43,37 +44,55 @@ _FAILURES = "failures.csv"
 
 
 class Earlier(NamedTuple):
-    files: list[str]
-    derived: list[Derived] | None
-    tasks: dict[str, str]  # the stored copies, by name
+    """What a study's folder holds from before it is resumed."""
+
+    files: list[str]  # those that the study wrote
+    derived: list[Derived] | None  # the settings that each group keeps; None if the manifest is damaged
+    tasks: dict[str, str]  # the path of each task's copy, by the task's name
 
 
 def recognise(path: Path) -> Earlier:
-    """A folder is a study's only if it holds a record that distmaze wrote: a study file alone may be anyone's."""
-    groups, members = [], read_journal(path)
+    """Read the folder of a study that is to be resumed, and refuse any other folder.
+
+    A folder is a study's only if it holds a record that distmaze wrote: a study file alone may be anyone's.
+    """
+    members = read_journal(path)
+    groups = []
     with suppress(DamagedError):
         groups = read_manifest(path)["groups"]
     if not (groups or members or STUDY in Folder(path).own):
         remedy = f"to run the file there, give it as {path / STUDY}" if (path / STUDY).is_file() else "give that folder"
         raise DistmazeError(f"{path}: is not a folder that a study or baselines wrote; {remedy}")
+
+    finished = finished_keys(members)
+    derived = [_settings_to_keep(group, has_results=group["key"] in finished) for group in groups]
+    tasks = {group["task"]: str(path.resolve() / group["task_file"]) for group in groups}
+    return Earlier(_files_of_study(path, groups, members), derived or None, tasks)
+
+
+def _settings_to_keep(group: dict[str, Any], has_results: bool) -> Derived:
+    """A group with no results yet derives its settings again, as its task or its rule may have been fixed."""
+    kept = group["given"]
+    if has_results:
+        kept = group.get("derived") or group["settings"] | group["given"]
+    return Derived(task=group["task"], agent=group["agent"], point=group["point"], set=kept)
+
+
+def _files_of_study(path: Path, groups: list[dict[str, Any]], members: Mapping[tuple[str, int], Member]) -> list[str]:
+    """The files that a study with these groups and members wrote, for a folder that has no list of them."""
     files = [STUDY, MANIFEST, JOURNAL, "results.csv", "ranking.csv", CURVES]
-    files += [_FAILURES] * any("error" in member for member in members.values())
-    files += [name for name in {group["task_file"] for group in groups} or [TASK] if Path(name).name == name]
-    patterns = [
-        f"{BOARDS}/{upgrade.OLD_BOARD_FILES}",
-        f"{BOARDS}/* on */events.out.tfevents.*",
-        *(f"{EXAMPLES}/{key}-*.npz" for key in dict(members.keys())),
-    ]
-    patterns += ["policy-[1-9]*.csv"] * any(group["predicts"] for group in groups)
-    files += [found.relative_to(path).as_posix() for pattern in patterns for found in path.glob(pattern)]
-    derived, finished = [], finished_keys(members)
-    for group in groups:
-        # A group with no results yet derives its settings again, as its task or its rule may have been mended.
-        kept = group["given"]
-        if group["key"] in finished:
-            kept = group.get("derived") or group["settings"] | group["given"]
-        derived.append(Derived(task=group["task"], agent=group["agent"], point=group["point"], set=kept))
-    return Earlier(files, derived or None, {one["task"]: str(path.resolve() / one["task_file"]) for one in groups})
+    if any("error" in member for member in members.values()):
+        files.append(_FAILURES)
+    task_copies = {group["task_file"] for group in groups} or {TASK}
+    files += [name for name in task_copies if Path(name).name == name]  # never a path that leads elsewhere
+
+    patterns = [f"{BOARDS}/* on */events.out.tfevents.*", f"{BOARDS}/{upgrade.OLD_BOARD_FILES}"]
+    patterns += {f"{EXAMPLES}/{key}-*.npz" for key, _ in members}
+    if any(group["predicts"] for group in groups):
+        patterns.append("policy-[1-9]*.csv")
+    for pattern in patterns:
+        files += [found.relative_to(path).as_posix() for found in path.glob(pattern)]
+    return files
 
 
 def check_tasks(path: Path) -> None:
@@ -83,53 +102,105 @@ def check_tasks(path: Path) -> None:
 
 
 def write_design(folder: Folder, design: Design, groups: list[Group]) -> None:
-    """Copies of all inputs, so that the folder alone can be resumed, or run again as a study file."""
-    texts = {group.task.name: group.task.text for group in groups}
-    files = {name: TASK if len(texts) == 1 else f"task-{number}.toml" for number, name in enumerate(texts, 1)}
-    copies: dict[str, str | bytes] = {files[name]: text for name, text in texts.items()}
-
-    table = design.file.model_dump(exclude_none=True, exclude={"steps"})
-    table["format"] = FORMAT
-    table["tasks"] = [{"source": file, "name": name} for name, file in files.items()]
-    for number, (agent, _, settings) in enumerate(design.agents, 1):
-        entry = agent.model_dump(exclude_none=True, exclude={"config", "steps", "silence"})
-        table["agent"][number - 1] = entry = entry | {"name": agent.label, "set": settings.given}
-        if agent.predict and agent.predict.lower() not in NAMED_POLICIES:
-            entry["predict"] = f"policy-{number}.csv"
-            copies[entry["predict"]] = policy_file(agent.predict, design.base).read_bytes()
-
-    for number, phase in enumerate(groups[0].all_phases, 1):
-        if phase.entry.task:
-            table["phase"][number - 1]["task"], copies[f"phase-{number}.toml"] = f"phase-{number}.toml", phase.task.text
-
+    """Write the manifest and copies of all inputs, so that the folder alone can be resumed or run again."""
+    copies: dict[str, str | bytes] = {}
+    task_copies = _copy_tasks(groups, copies)
+    phases = _copy_phases(design, groups[0], copies)
     digests = {name: task_digest(text) for name, text in copies.items() if isinstance(text, str)}
-    table["derived"], noted = [], []
-    for (_, asked, point, _), group in zip(design.groups, groups, strict=True):
-        names = {"task": group.task.name, "agent": asked.entry.label, "point": point}
-        fixed = flatten(asked.settings.changed(point).as_table())
-        resolved = flatten(group.settings.as_table())
-        table["derived"].append(names | {"set": {key: one for key, one in resolved.items() if fixed.get(key) != one}})
-        facts: dict[str, Any] = {
-            "key": group.key,
-            "task_file": files[group.task.name],
-            "method": group.method and group.method.name,
+    agents = _copy_agents(design, copies)
+
+    records, derived = [], []
+    for entry, group in zip(design.groups, groups, strict=True):
+        names = {"task": group.task.name, "agent": entry.agent.entry.label, "point": entry.point}
+        task_file = task_copies[group.task.name]
+        files = {
+            "task_file": task_file,
+            "task_digests": {name: digests[name] for name in task_files(task_file, phases)},
         }
-        facts |= {"predicts": group.prediction is not None, "settings": resolved, "budget": group.budget}
-        facts["given"] = asked.settings.given
-        facts["phases"] = [phase.settings.task.model_dump(exclude={"source", "name"}) for phase in group.all_phases]
-        taken = [phase.entry.name for phase in group.phases]
-        facts["skipped"] = [phase.name for phase in design.file.phase if phase.name not in taken]
-        facts["task_digests"] = {name: digests[name] for name in task_files(facts["task_file"], table["phase"])}
-        noted.append(names | facts | (References() if group.phases else group.task.references)._asdict())
-    study = design.file.model_dump(include={"name", "description", "criterion"})
-    study |= {"format": FORMAT, "seeds": [design.seeds.start, design.seeds.stop], "versions": versions()}
-    study["phases"] = table["phase"]
+        records.append(names | files | _record_of(design, entry, group))
+        derived.append(names | {"set": _derived_settings(entry, group)})
+
+    manifest = design.file.model_dump(include={"name", "description", "criterion"}) | {
+        "format": FORMAT,
+        "seeds": [design.seeds.start, design.seeds.stop],
+        "versions": versions(),
+        "phases": phases,
+        "groups": records,
+    }
+    study_file = design.file.model_dump(exclude_none=True, exclude={"steps"}) | {
+        "format": FORMAT,
+        "tasks": [{"source": file, "name": name} for name, file in task_copies.items()],
+        "agent": agents,
+        "phase": phases,
+        "derived": derived,
+    }
+
     for name in (*copies, MANIFEST, STUDY):  # a name that is taken stops it before anything is changed
         folder.reserve(name)
-    for entry, copy in zip(table["agent"], store_rules(folder, [one.method for one in design.agents]), strict=True):
-        if copy:
-            entry["method"] = copy
-    folder.write_all(copies | {MANIFEST: as_json(study | {"groups": noted}), STUDY: tomli_w.dumps(table)})
+    rule_copies = store_rules(folder, [agent.method for agent in design.agents])
+    for table, rule_copy in zip(agents, rule_copies, strict=True):
+        if rule_copy:
+            table["method"] = rule_copy
+    folder.write_all(copies | {MANIFEST: as_json(manifest), STUDY: tomli_w.dumps(study_file)})
+
+
+def _copy_tasks(groups: list[Group], copies: dict[str, str | bytes]) -> dict[str, str]:
+    """Add the study's tasks to `copies`, and give each one's file by the task's name."""
+    texts = {group.task.name: group.task.text for group in groups}
+    files = {}
+    for number, (name, text) in enumerate(texts.items(), 1):
+        files[name] = TASK if len(texts) == 1 else f"task-{number}.toml"
+        copies[files[name]] = text
+    return files
+
+
+def _copy_phases(design: Design, group: Group, copies: dict[str, str | bytes]) -> list[dict[str, Any]]:
+    """Add the phases' own tasks to `copies`, and give `[[phase]]` tables that name those copies."""
+    written = []
+    for number, (entry, phase) in enumerate(zip(design.file.phase, group.all_phases, strict=True), 1):
+        table = entry.model_dump(exclude_none=True)
+        if entry.task:
+            table["task"] = f"phase-{number}.toml"
+            copies[table["task"]] = phase.task.text
+        written.append(table)
+    return written
+
+
+def _copy_agents(design: Design, copies: dict[str, str | bytes]) -> list[dict[str, Any]]:
+    """Add the policies that agents predict to `copies`, and give `[[agent]]` tables that need no other config."""
+    written = []
+    for number, agent in enumerate(design.agents, 1):
+        table = agent.entry.model_dump(exclude_none=True, exclude={"config", "steps", "silence"})
+        table |= {"name": agent.entry.label, "set": agent.settings.given}
+        predict = agent.entry.predict
+        if predict and predict.lower() not in NAMED_POLICIES:
+            table["predict"] = f"policy-{number}.csv"
+            copies[table["predict"]] = policy_file(predict, design.base).read_bytes()
+        written.append(table)
+    return written
+
+
+def _derived_settings(entry: GroupEntry, group: Group) -> dict[str, Any]:
+    """The group's settings that differ from what the study file and the fixed defaults give."""
+    asked = flatten(entry.agent.settings.changed(entry.point).as_table())
+    return {key: value for key, value in flatten(group.settings.as_table()).items() if asked.get(key) != value}
+
+
+def _record_of(design: Design, entry: GroupEntry, group: Group) -> dict[str, Any]:
+    """What the manifest says about a group, apart from its names and files."""
+    taken = [phase.entry.name for phase in group.phases]
+    references = References() if group.phases else group.task.references
+    return {
+        "key": group.key,
+        "method": group.method.name if group.method else None,
+        "predicts": group.prediction is not None,
+        "settings": flatten(group.settings.as_table()),
+        "given": entry.agent.settings.given,
+        "budget": group.budget,
+        "phases": [phase.settings.task.model_dump(exclude={"source", "name"}) for phase in group.all_phases],
+        "skipped": [phase.name for phase in design.file.phase if phase.name not in taken],
+        **references._asdict(),
+    }
 
 
 def entry_of(folder: Folder, member: Member) -> Entry:

@@ -33,11 +33,13 @@ def store_rules(folder: Folder, methods: Sequence[Method | None]) -> list[str | 
             files[f"{copies_folder(Path(copy))}/{module.file}"] = module.source, module.path
 
     earlier = _read_record(folder.path)
-    originals = {(folder.path / name).resolve(): noted["original"] for name, noted in earlier.items()}
+    # A resumed folder reads its rules from its own copies, which must not be noted as the originals.
+    original_of = {(folder.path / name).resolve(): noted["original"] for name, noted in earlier.items()}
     texts, record = {}, {}
     for name, (text, path) in files.items():
         texts[name] = text
-        record[name] = {"digest": _digest(text), "original": originals.get(path.resolve(), str(path.resolve()))}
+        original = original_of.get(path.resolve(), str(path.resolve()))
+        record[name] = {"digest": _digest(text), "original": original}
     if record:
         folder.write_all(texts | {RULES: as_json(record)})
     elif earlier:
@@ -50,18 +52,20 @@ def check_stored_rules(path: Path, originals: bool | Collection[str] = True) -> 
     """Refuse to resume a folder whose copy of a rule, or of one of its modules, is not what the work began with.
 
     With `originals`, also refuse if a file that was copied has been edited since; one that is gone does not matter.
-    It may name the rules' copies for which that is asked. None of the user's code is run.
+    `originals` may instead list the copies, such as `rule-1.py`, whose originals to check.
+    None of the user's code is run.
     """
     for name, noted in _read_record(path).items():
-        copy, original = path / name, Path(noted["original"])
+        copy = path / name
+        original = Path(noted["original"])
         if not copy.is_file() or _digest(read_text(copy)) != noted["digest"]:
             raise DistmazeError(
                 f"{copy}: was edited or removed after the results in this folder were made with it. Restore it (it "
                 f"was a copy of {original}), or run the edited rule into a new --out"
             )
         rule = Path(name).parts[0].partition(".")[0] + ".py"  # a module's copy is in rule-N.modules
-        is_asked = originals if isinstance(originals, bool) else rule in originals
-        if is_asked and original.is_file() and _digest(read_text(original)) != noted["digest"]:
+        checks_original = originals if isinstance(originals, bool) else rule in originals
+        if checks_original and original.is_file() and _digest(read_text(original)) != noted["digest"]:
             raise DistmazeError(
                 f"{original}: was edited after the results in {path} were made with it. Run the edited rule into a "
                 "new --out, or in a fit name its file again with --models. To go on with the rule as it was, give the "

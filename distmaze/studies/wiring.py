@@ -103,7 +103,7 @@ class _Progress:
         self._seconds_done = 0.0
         self._folder = folder
         self._listener = listener
-        self._boards = Throttle(0.05, 5.0, 1.0)
+        self._boards = Throttle(time_share=0.05, min_interval=5.0, first_delay=1.0)
 
     def note(self, entries: list[Entry]) -> None:
         """Count the members that have just been saved."""
@@ -117,14 +117,15 @@ class _Progress:
 
 def _warm_up(groups: list[Group]) -> None:
     """Compile each kind of loop here, so that this machine's Ray processes find it in the cache."""
-    kinds = {
-        (one.method, bool(one.settings.network.memory), one.settings.input.noise, type(one.task)): one for one in groups
-    }
+    kinds = {}
+    for group in groups:
+        has_memory = bool(group.settings.network.memory)
+        kinds[group.method, has_memory, group.settings.input.noise, type(group.task)] = group
     for group in kinds.values():
-        brief = group.settings.changed({"run.steps": 1, "run.points": 1, "run.episodes": 2, "run.workers": 1})
-        brief_phase = {"episodes": 1, "steps": 1}
-        phases = tuple(one._replace(entry=one.entry.model_copy(update=brief_phase)) for one in group.phases)
-        run_batch(replace(group, settings=brief, phases=phases), [0], -1)
+        settings = group.settings.changed({"run.steps": 1, "run.points": 1, "run.episodes": 2, "run.workers": 1})
+        one_step = {"episodes": 1, "steps": 1}
+        phases = tuple(phase._replace(entry=phase.entry.model_copy(update=one_step)) for phase in group.phases)
+        run_batch(replace(group, settings=settings, phases=phases), [0], example_seed=-1)
 
 
 def _batches(missing: list[Batch], cpus: int) -> Iterator[Batch]:
