@@ -12,7 +12,7 @@ The parts, in order: settings, A3C, tabular methods, studies, runs, fits and rep
 import hashlib
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from itertools import combinations
 from pathlib import Path
 from types import MappingProxyType
@@ -209,7 +209,7 @@ def _derive_for_search(settings: Settings, task: Task) -> Settings:
 def _with_schedule(settings: Settings, steps: int) -> Settings:
     """Add the length of exploration, for a serial run of this many steps."""
     if not settings.exploration.alters_learning:
-        return settings
+        return settings.filled({"exploration.steps": 0})
     usual_steps = settings.run.steps_per_worker * max(settings.serial_workers, 2)
     return settings.filled({"exploration.steps": math.ceil(_EXPLORING_SHARE * min(steps, usual_steps))})
 
@@ -329,16 +329,24 @@ _UNUSED_WITH_KNOWN_MODEL = {
 
 def accepts_unused(settings: Settings, method: str, name: str) -> bool:
     """Whether the format of these settings let a method be given `tabular.<name>`, which it does not use."""
-    return settings.run.format < FORMAT and name in _unused_names(method)
+    if settings.run.format == FORMAT or method not in _METHODS:
+        return False
+    if method == "choice_kernel":
+        return name in ("beta", "history", "by_trial")
+    old = _METHODS[method]
+    is_baseline = old.kind != "model" and "known_model" not in old.parameters  # these took each other's settings
+    return is_baseline and name in _unused_names(method)
 
 
 def _unused_names(method: str) -> set[str]:
     if method not in _METHODS:
         return set()
     old = _METHODS[method]
-    of_other_kind = "epsilon_decay" if old.kind == "prediction" else "offline"
-    of_other_methods = {"n", "trace_decay", "target_epsilon"} - old.parameters.keys()
-    return {of_other_kind, *of_other_methods, *old.unused}
+    unused = {"n", "trace_decay", "target_epsilon", *old.unused} - old.parameters.keys()
+    if old.kind != "prediction":
+        return unused | {"offline"}
+    is_off_policy = method in ("mc_ordinary", "mc_weighted")
+    return unused | ({"epsilon_decay"} if is_off_policy else {"epsilon", "epsilon_decay"})
 
 
 def _tabular_of(settings: Settings) -> dict[str, Any]:
@@ -470,12 +478,12 @@ def _present_tabular_settings(derived: Settings, method: str) -> Settings:
     return Settings().changed(values | {"run.format": FORMAT, "run.steps": derived.budget()})
 
 
-def _check_repeatable(derived: Settings, method: str) -> None:
+def _check_repeatable(derived: Settings, method: str, chosen: Container[str]) -> None:
     """Refuse the few combinations that no present settings reproduce, so that two algorithms are never mixed."""
     values = _tabular_of(derived)
     if method == "hybrid" and values["step_decay"]:
         difference = "hybrid applied tabular.step_decay to its model-free values only"
-    elif method == "choice_kernel" and "beta" not in values:
+    elif method == "choice_kernel" and "tabular.epsilon" in chosen and "tabular.beta" not in chosen:
         difference = "choice_kernel chose greedily when tabular.epsilon was set"
     elif method == "actor_critic" and values["initial_value"] and values.get("forgetting_unchosen"):
         difference = "actor_critic started its preferences at tabular.initial_value"
@@ -499,6 +507,7 @@ class OldAgent(NamedTuple):
     method: str | None  # a shipped method's name, or the `:CLASS` after a user's file; None for A3C
     source: str  # the text of a user's rule
     takes: Callable[[str], bool]  # whether it can be given a setting
+    chosen: Container[str] = ()  # the keys that the study sets for it, as opposed to those that were derived
 
 
 class UpgradedGroup(NamedTuple):
@@ -539,7 +548,7 @@ def study_group(
         settings = _present_a3c_settings(derived)
     else:
         derived = _derive_for_method(asked, agent.method, finite(task))
-        _check_repeatable(derived, agent.method)
+        _check_repeatable(derived, agent.method, agent.chosen)
         settings = _present_tabular_settings(derived, agent.method)
 
     def former_key(policy: np.ndarray | None) -> str:
@@ -569,7 +578,7 @@ def _group_of_animals(
         settings = _present_tabular_settings(derived, agent.method)
         usual = _tabular_of(settings)
         for phase, change in zip(present_phases, changes, strict=True):
-            _check_repeatable(derived.changed(change), agent.method)
+            _check_repeatable(derived.changed(change), agent.method, agent.chosen)
             if _applies(phase, agent):
                 in_phase = _present_tabular_values(derived.changed(change), agent.method)
                 differing = {name: value for name, value in in_phase.items() if usual.get(name) != value}

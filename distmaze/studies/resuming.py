@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 
 from distmaze.errors import DistmazeError
-from distmaze.storage.journal import Entry
+from distmaze.storage.journal import Entry, read_entries
 from distmaze.studies.groups import Group
-from distmaze.studies.manifest import read_journal
+from distmaze.studies.manifest import JOURNAL, read_journal
 from distmaze.studies.member import run_batch
 
 
@@ -18,7 +18,8 @@ def finished_members(folder: Path, groups: list[Group], seeds: range) -> tuple[s
     Refuses a study that has no place for some finished member.
     """
     journal = {name: entry for name, entry in read_journal(folder).items() if "error" not in entry}
-    already_renamed = {(entry.get("former_key"), entry["seed"]) for entry in journal.values()}
+    # From every entry, not only each member's last: several former keys may have become one.
+    already_renamed = {(entry.get("former_key"), entry.get("seed")) for entry in read_entries(folder / JOURNAL)}
     members = {name: entry for name, entry in journal.items() if name not in already_renamed}
 
     by_key = {group.former_key: group for group in groups} | {group.key: group for group in groups}

@@ -1,7 +1,6 @@
 import numpy as np
-from lab import share
-
 from distmaze import Parameter, Rule
+from lab import share
 
 
 class Mine(Rule):
