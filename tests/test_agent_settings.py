@@ -189,6 +189,20 @@ def test_a_shared_setting_goes_to_the_agents_that_use_it():
 
 
 @pytest.mark.parametrize(
+    ("method", "settings"),
+    [
+        ("hybrid", {"step_decay": 0.5}),
+        ("choice_kernel", {"epsilon": 0.1}),
+        ("actor_critic", {"initial_value": 1, "forgetting_unchosen": 0.1}),
+    ],
+)
+def test_what_format_2_did_and_no_setting_can_repeat_is_refused(method, settings):
+    design = design_of([{"method": method, "set": {"tabular": settings}}], format=2)
+    with pytest.raises(DistmazeError, match="cannot reproduce"):
+        make_groups(design, print)
+
+
+@pytest.mark.parametrize(
     ("method", "ignored"),
     [
         ("q_learning", {"n": 2}),

@@ -1,12 +1,14 @@
 """Folders written by each released format. They are never written again."""
 
 import shutil
+import tomllib
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import distmaze
+from distmaze.settings import flatten
 
 pytestmark = pytest.mark.parametrize(
     "stored", sorted(Path(__file__).with_name("stored").iterdir()), ids=lambda path: path.name
@@ -50,6 +52,29 @@ def test_stored_files_run_again_to_the_same_results(stored):
     assert keys_of(again) == keys_of(resumed_whole(stored / "study"))
     rerun = distmaze.train(config=stored / "run" / "config.toml").summary
     assert rerun["reward_per_episode"] == pytest.approx(run.summary["reward_per_episode"], rel=1e-3)
+
+
+def test_predictions_and_unused_settings_resume_and_run_again(stored):
+    """The grid varies `n`, which none of these methods uses, so groups with different old keys now share one."""
+    before = distmaze.load_study(shutil.copytree(stored / "methods", "methods"))
+    for _ in range(2):
+        resumed = distmaze.run_study(resume="methods")
+        assert set(resumed.results["seconds"]) <= set(before.results["seconds"])
+    assert all(Path(f"methods/examples/{key}-0.npz").exists() for key in keys_of(resumed))
+    for other in (resumed, distmaze.run_study(stored / "methods/study.toml")):
+        assert [group.label for group in other.groups] == [group.label for group in before.groups]
+        for column in ("rms_error", "exact_reward"):
+            assert other.curves[column] == pytest.approx(before.curves[column], rel=1e-6, nan_ok=True)
+
+
+def test_a_config_that_names_an_old_format_derives_what_that_format_did(stored):
+    written = flatten(tomllib.loads((stored / "run/config.toml").read_text()))
+    chosen = ("run.format", "run.steps", "run.points", "network.hidden", "learning.environments")
+    run = distmaze.train(stored / "run/task.toml", settings={key: written[key] for key in chosen}, serial=True)
+    derived = flatten(run.settings.as_table())
+    for key, value in written.items():
+        if key.startswith(("learning.", "exploration.", "optimiser.", "run.steps")):
+            assert derived[key] == value, key
 
 
 def test_stored_scores_are_against_the_floor_and_the_ceiling(stored):

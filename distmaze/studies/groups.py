@@ -133,7 +133,8 @@ def _as_old_agent(entry: GroupEntry) -> upgrade.OldAgent:
     agent = entry.agent
     if agent.method is None:
         return upgrade.OldAgent(agent.entry.label, None, "", agent.takes)
-    return upgrade.OldAgent(agent.entry.label, agent.method.without_file, agent.method.source, agent.takes)
+    chosen = agent.settings.given | entry.point
+    return upgrade.OldAgent(agent.entry.label, agent.method.without_file, agent.method.source, agent.takes, chosen)
 
 
 def _group_on_one_task(entry: GroupEntry, task: AnyTask, base: Path) -> Group:
