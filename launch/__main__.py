@@ -1,6 +1,6 @@
 """`distmaze <command>`."""
 
-from launch._common import run
+from launch._app import run
 from launch.a3c import a3c
 from launch.baselines import baselines
 from launch.fit import fit
@@ -10,6 +10,7 @@ from launch.task import task
 
 
 def main() -> None:
+    """Run the command that the command line names."""
     run(a3c, baselines, study, fit, report, task)
 
 

@@ -1,33 +1,39 @@
+"""`distmaze a3c`, or `python -m launch.a3c`."""
+
 from typing import Annotated
 
 import typer
 
 import distmaze
-from launch import _common as cli
+from launch import _app, _flags
 
 
 def a3c(
-    task: cli.Task = None,
-    config: cli.Config = None,
-    assignments: cli.Set = None,
-    workers: Annotated[int | None, typer.Option(metavar="N", help="Workers (default: one for each CPU).")] = None,
-    seed: cli.Seed = None,
-    steps: cli.Steps = None,
-    out: cli.Out = None,
-    address: cli.Address = None,
-    serial: cli.Serial = False,
-    resume: cli.Resume = None,
+    task: _flags.Task = None,
+    config: _flags.Config = None,
+    assignments: _flags.Set = None,
+    workers: Annotated[
+        int | None, typer.Option(metavar="N", help="How many workers to train with (default: one per CPU).")
+    ] = None,
+    seed: _flags.Seed = None,
+    steps: _flags.Steps = None,
+    out: _flags.Out = None,
+    address: _flags.Address = None,
+    serial: _flags.Serial = False,
+    resume: _flags.Resume = None,
 ) -> None:
-    """Train A3C on Ray."""
-    with cli.working() as listener:
-        changes = cli.changes(assignments)
+    """Train one A3C agent on a task."""
+    with _app.working() as listener:
+        changes = _flags.changed_settings(assignments)
         run = distmaze.train(
             task, config, changes, seed=seed, steps=steps, workers=workers,
             serial=serial, address=address, out=out, resume=resume, listener=listener,
         )  # fmt: skip
-        cli.show().run(run)
-        cli.point_to(run)
+        from launch import _show_run
+
+        _show_run.print_run(run)
+        _app.print_where_results_are(run)
 
 
 if __name__ == "__main__":
-    cli.run(a3c)
+    _app.run(a3c)

@@ -1,41 +1,48 @@
+"""`distmaze baselines`, or `python -m launch.baselines`."""
+
 from typing import Annotated
 
 import typer
 
 import distmaze
-from launch import _common as cli
+from launch import _app, _flags
 
 
 def baselines(
-    task: cli.Task = None,
+    task: _flags.Task = None,
     methods: Annotated[
-        list[str] | None, typer.Option(metavar="A,B,...", help="Methods, such as sarsa,q_learning (default: all).")
+        list[str] | None,
+        typer.Option(metavar="A,B,...", help="The methods to run, such as sarsa,q_learning (default: all)."),
     ] = None,
     predict: Annotated[
         str | None,
-        typer.Option(metavar="uniform|optimal|FILE", help="Predict this policy's values; FILE is a policy.csv."),
+        typer.Option(
+            metavar="uniform|optimal|FILE", help="Learn the values of this fixed policy. FILE is a run's policy.csv."
+        ),
     ] = None,
-    seeds: cli.Seeds = None,
-    config: cli.Config = None,
-    assignments: cli.Set = None,
-    seed: cli.Seed = None,
-    steps: cli.Steps = None,
-    out: cli.Out = None,
-    address: cli.Address = None,
-    serial: cli.Serial = False,
-    resume: cli.Resume = None,
+    seeds: _flags.Seeds = None,
+    config: _flags.Config = None,
+    assignments: _flags.Set = None,
+    seed: _flags.Seed = None,
+    steps: _flags.Steps = None,
+    out: _flags.Out = None,
+    address: _flags.Address = None,
+    serial: _flags.Serial = False,
+    resume: _flags.Resume = None,
 ) -> None:
-    """Run tabular methods as parallel Ray tasks, and rank them."""
-    with cli.working() as listener:
-        changes = cli.changes(assignments)
+    """Run tabular methods on a task, and rank them."""
+    with _app.working() as listener:
+        changes = _flags.changed_settings(assignments)
         result = distmaze.run_baselines(
             task, methods, changes, predict=predict, config=config, seeds=seeds, seed=seed,
             steps=steps, serial=serial, address=address, out=out, resume=resume, listener=listener,
         )  # fmt: skip
-        cli.show().ranking(result)
-        cli.point_to(result)
-        cli.show().failures(result)
+        from launch import _show_study
+
+        _show_study.print_study(result)
+        _app.print_where_results_are(result)
+        _show_study.exit_if_any_failed(result)
 
 
 if __name__ == "__main__":
-    cli.run(baselines)
+    _app.run(baselines)

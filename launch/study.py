@@ -1,35 +1,39 @@
+"""`distmaze study`, or `python -m launch.study`."""
+
 from typing import Annotated
 
 import typer
 
 import distmaze
-from launch import _common as cli
+from launch import _app, _flags
 
 
 def study(
     file: Annotated[str | None, typer.Argument(help="A study file (default: the headline study).")] = None,
-    seeds: cli.Seeds = None,
-    task: cli.Task = None,
-    config: cli.Config = None,
-    assignments: cli.Set = None,
-    seed: cli.Seed = None,
-    steps: cli.Steps = None,
-    out: cli.Out = None,
-    address: cli.Address = None,
-    serial: cli.Serial = False,
-    resume: cli.Resume = None,
+    seeds: _flags.Seeds = None,
+    task: _flags.Task = None,
+    config: _flags.Config = None,
+    assignments: _flags.Set = None,
+    seed: _flags.Seed = None,
+    steps: _flags.Steps = None,
+    out: _flags.Out = None,
+    address: _flags.Address = None,
+    serial: _flags.Serial = False,
+    resume: _flags.Resume = None,
 ) -> None:
-    """Run agents x tasks x settings x seeds, and compare them."""
-    with cli.working() as listener:
-        changes = cli.changes(assignments)
+    """Run every combination of agent, task, settings and seed, and compare the agents."""
+    with _app.working() as listener:
+        changes = _flags.changed_settings(assignments)
         result = distmaze.run_study(
             file, changes, task=task, config=config, seeds=seeds, seed=seed,
             steps=steps, serial=serial, address=address, out=out, resume=resume, listener=listener,
         )  # fmt: skip
-        cli.show().ranking(result)
-        cli.point_to(result, always_report=True)
-        cli.show().failures(result)
+        from launch import _show_study
+
+        _show_study.print_study(result)
+        _app.print_where_results_are(result, always_report=True)
+        _show_study.exit_if_any_failed(result)
 
 
 if __name__ == "__main__":
-    cli.run(study)
+    _app.run(study)

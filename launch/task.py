@@ -1,21 +1,31 @@
+"""`distmaze task`, or `python -m launch.task`."""
+
 from typing import Annotated
 
 import typer
 
-from launch import _common as cli
+from launch import _app, _flags
 
 
 def task(
     source: Annotated[str, typer.Argument(metavar="TASK", help="A shipped task, a task file, or gym:ID.")] = "cued",
-    as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
-    reveal_memory: Annotated[bool, typer.Option("--reveal-memory", help="Show the agent the hidden state.")] = False,
-    assignments: cli.Set = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the results as JSON.")] = False,
+    reveal_memory: Annotated[
+        bool, typer.Option("--reveal-memory", help="Let the agent observe the hidden state.")
+    ] = False,
+    assignments: _flags.Set = None,
 ) -> None:
-    """Check, draw and solve a task."""
-    with cli.working() as listener:
-        changes = cli.changes(assignments)
-        cli.show().task(source, reveal_memory, changes, as_json, listener)
+    """Check a task, draw its maze, and compute the best rewards that an agent can get."""
+    with _app.working() as listener:
+        changes = _flags.changed_settings(assignments)
+        from launch import _show_task
+
+        loaded = _show_task.load_and_solve(source, reveal_memory, changes, listener)
+        if as_json:
+            _show_task.print_json(loaded)
+        else:
+            _show_task.print_task(loaded)
 
 
 if __name__ == "__main__":
-    cli.run(task)
+    _app.run(task)

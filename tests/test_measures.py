@@ -12,8 +12,8 @@ from scipy import stats
 import distmaze
 from distmaze import DistmazeError, run_study
 from distmaze.report.measures import figures
+from distmaze.studies.measure_wording import differences_in_words, measures_in_words
 from distmaze.studies.statistics import interquartile_mean, is_ahead, probability_of_improvement
-from distmaze.studies.wording import differences_in_words, measures_in_words
 from distmaze.trials.measures.per_animal import of_each_animal
 from distmaze.trials.measures.transitions import common_and_rare
 from distmaze.trials.statistics import survival

@@ -1,4 +1,4 @@
-"""What one trained agent does in the maze, whichever kind it is."""
+"""What one trained agent does in the maze, computed exactly from its policy or estimated from sampled episodes."""
 
 from dataclasses import dataclass
 
@@ -9,38 +9,57 @@ from distmaze.world.exact import solver
 from distmaze.world.layout import Layout
 from distmaze.world.task import Task
 
-_MOST_EPISODES, _MOST_STEPS = 200, 40_000
+_MOST_EPISODES = 200
+_MOST_STEPS = 40_000
 
 
 @dataclass(frozen=True)
 class Behaviour:
+    """An agent's behaviour on a task.
+
+    Attributes:
+        action_counts: [states, actions] how often each is taken per episode.
+        policy: [observations, actions] probabilities; NaN for an observation that was never sampled.
+        value: [observations] the agent's own estimate.
+        episodes: how many were sampled, or 0 if the numbers are exact.
+    """
+
     task: Task
     layout: Layout
-    taken: np.ndarray  # [states, actions] how often in an episode
-    policy: np.ndarray  # [observations, actions]; NaN where a sampled agent never was
-    value: np.ndarray  # [observations]
-    episodes: int  # that were sampled; 0 if the figures are exact
+    action_counts: np.ndarray
+    policy: np.ndarray
+    value: np.ndarray
+    episodes: int
 
     @property
     def basis(self) -> str:
-        return f"Means over {self.episodes} sampled episodes." if self.episodes else "Exact."
+        """Where the numbers come from, for a caption."""
+        return f"Means over {self.episodes} sampled episodes." if self.episodes else "Computed exactly."
 
 
 def episodes_to_sample(task: Task) -> int:
+    """Enough episodes for a figure, but fewer if they are long."""
     return int(np.clip(_MOST_STEPS // task.model.steps, 2, _MOST_EPISODES))
 
 
 def of_policy(task: Task, layout: Layout, policy: np.ndarray, value: np.ndarray) -> Behaviour:
-    taken = solver.follow(task.model, policy)[1][:, None] * policy[task.model.observation]
-    return Behaviour(task, layout, taken, policy, value, 0)
+    """The exact behaviour of a memoryless policy [observations, actions]."""
+    _, visits = solver.follow(task.model, policy)
+    action_counts = visits[:, None] * policy[task.model.observation]
+    return Behaviour(task, layout, action_counts, policy, value, episodes=0)
 
 
 def of_steps(task: Task, layout: Layout, steps: Table) -> Behaviour:
-    """From the columns of `Agent.roll_out`."""
+    """The mean behaviour in the episodes that an agent's `roll_out` returned."""
     action = np.array([task.actions.index(name) for name in steps["action"]])
-    taken, policy = np.zeros((task.states, len(task.actions))), np.zeros((task.observations, len(task.actions)))
-    np.add.at(taken, (steps["state"], action), 1)
-    np.add.at(policy, (steps["observation"], action), 1)
-    visits, episodes = np.where(policy.any(axis=1), policy.sum(axis=1), np.nan), int(steps["episode"].max()) + 1
+    by_state = np.zeros((task.states, len(task.actions)))
+    np.add.at(by_state, (steps["state"], action), 1)
+    by_observation = np.zeros((task.observations, len(task.actions)))
+    np.add.at(by_observation, (steps["observation"], action), 1)
+
+    visits = by_observation.sum(axis=1)
+    visits[visits == 0] = np.nan
+    policy = by_observation / visits[:, None]
     value = np.bincount(steps["observation"], steps["value"], task.observations) / visits
-    return Behaviour(task, layout, taken / episodes, policy / visits[:, None], value, episodes)
+    episodes = int(steps["episode"].max()) + 1
+    return Behaviour(task, layout, by_state / episodes, policy, value, episodes)

@@ -1,6 +1,6 @@
 """The kinds of figure that a measure can have: curves, bars, a distribution, and a survival curve."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from polars import col
 
-from distmaze.report.comparisons import LINE_COLOURS
-from distmaze.report.exhibit import Exhibit, Figure, shortened
-from distmaze.storage.tables import as_table
+from distmaze.pictures.maze import shortened
+from distmaze.report.exhibit import LINE_COLOURS, Exhibit, Figure, caption_of, only_the_first
 from distmaze.trials.measures import names
 from distmaze.trials.pooling import with_rare_levels_pooled
 from distmaze.trials.statistics import survival
@@ -20,19 +19,26 @@ from distmaze.trials.statistics.means import times_of, with_reached
 from distmaze.trials.summary import Measures
 from distmaze.world.task import matching
 
-_MOST_SERIES, _MOST_ROWS, _MOST_PHASES, _MOST_DOTS = 20, 8, 8, 40
+_MOST_SERIES = 20
+_MOST_ROWS = 8
+_MOST_PHASES = 8
+_MOST_DOTS = 40  # animals in a group
+_MOST_MARKED_POINTS = 30
 _MEANS = "Means over animals, with 95% intervals."
-_LABELS = {
+_AXIS_LABELS = {
     "latency": "Steps per trial",
     names.ERRORS: "Errors per animal",
     names.BY_ZONE: "Percent of steps",
     names.AROUND: "Percent",
     names.TO_CRITERION: "Percent at criterion",
 }
-_CAPTIONS = {
-    names.ERRORS: "After a reversal, the old choice is perseverative until the first correct one, then regressive.",
-    names.STAYING: "The chance of repeating a choice, by what followed it on the trial before.",
-    names.AROUND: "Trial 0 is the first after the reversal. With a target, the choice of the new one is shown.",
+_DEFINITIONS = {
+    names.ERRORS: (
+        "After a reversal, choosing the old option is a perseverative error until the first correct choice, "
+        "and a regressive error after it."
+    ),
+    names.STAYING: "The probability of repeating a choice, by the transition and reward that followed it.",
+    names.AROUND: "Trial 0 is the first after the reversal. In a task with a target, choices of the new one count.",
 }
 
 
@@ -41,7 +47,7 @@ class _Series(NamedTuple):
 
     group: str  # as the measures name it
     colour: Any
-    place: int  # among the panel's series
+    position: int  # among the panel's series
 
 
 class _Panel(NamedTuple):
@@ -49,8 +55,189 @@ class _Panel(NamedTuple):
     phase: str
     series: list[_Series]
 
-    def own(self, frame: pl.DataFrame, series: _Series) -> pl.DataFrame:
+    def rows(self, frame: pl.DataFrame, series: _Series) -> pl.DataFrame:
+        """The rows of the frame that belong to one of this panel's series."""
         return frame.filter(col("phase") == self.phase, col("group") == series.group)
+
+
+class Plotter:
+    """Draws measures with a panel for each phase, and gives a group the same colour in every figure."""
+
+    def __init__(self, measures: Measures) -> None:
+        self._measures = measures
+        self._pooled = with_rare_levels_pooled(measures)
+        self._phases = measures.each["phase"].unique(maintain_order=True).to_list()
+
+        rows = _rows_of_panels(measures.each)
+        self._rows = dict(list(rows.items())[:_MOST_ROWS])
+        longest_row = max(len(groups) for groups in self._rows.values())
+        self._series_per_panel = min(_MOST_SERIES, longest_row)
+
+        labels = list(dict.fromkeys(label for groups in self._rows.values() for label in groups))
+        palette: Any = LINE_COLOURS if len(labels) <= len(LINE_COLOURS) else colormaps["tab20"](range(_MOST_SERIES))
+        self._colours = dict(zip(labels[:_MOST_SERIES], palette, strict=False))
+
+        rows_left_out = only_the_first(_MOST_ROWS, len(rows), "groups")
+        self._left_out = rows_left_out or only_the_first(_MOST_SERIES, len(labels), "groups")
+
+    def lines(self, name: str) -> Exhibit:
+        """A measure by session, or by trial around a reversal."""
+        is_around_reversal = name == names.AROUND
+        means = rows_of(self._measures.means, name).with_columns(x=col("level").cast(pl.Int64)).sort("x")
+        whole_group = col("animals").max().over("phase", "group")
+        means = means.filter(col("animals") >= whole_group / 2)
+        points = dict(means.group_by("phase").agg(col("x").n_unique()).iter_rows())
+        least_width = max(points.values()) / 5  # so that a short phase can be seen beside a long one
+        widths = {phase: least_width + points[phase] for phase in self._phases_in(means)}
+
+        figure, panels = self._panels(name, widths, inches=2.6 + 1.6 * len(widths))
+        for panel in panels:
+            axes = panel.axes
+            marker = "o" if points[panel.phase] <= _MOST_MARKED_POINTS else ""
+            for series in panel.series:
+                x, mean, low, high = _arrays(panel.rows(means, series), "x", "mean", "low", "high")
+                axes.plot(x, mean, color=series.colour, marker=marker, markersize=3)
+                axes.fill_between(x, low, high, color=series.colour, alpha=0.2, linewidth=0)
+                if len(x) == 1:  # a band with no width
+                    axes.vlines(x, low, high, color=series.colour)
+            axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
+            axes.set_xlabel("Trials from the reversal" if is_around_reversal else "Session")
+            if is_around_reversal:
+                axes.axvline(-0.5, color="0.6", linewidth=1, linestyle=":")
+        remark = "" if is_around_reversal else "A line ends when half of its animals have left the phase."
+        return self._exhibit(name, figure, len(widths), _MEANS, remark)
+
+    def bars(self, name: str) -> Exhibit:
+        """A measure with one value per animal, or one for each of some named levels."""
+        means = rows_of(self._pooled.means, name)
+        each = rows_of(self._pooled.each, name)
+        levels = _levels_in_order(each)
+        phases = self._phases_in(means)
+        has_dots = means["animals"].to_numpy().max() <= _MOST_DOTS
+
+        longest_level = max(map(len, levels))
+        inches_for_bars = 0.3 + 0.22 * self._series_per_panel
+        inches_for_label = 0.075 * longest_level**0.85
+        panel_inches = 0.4 + len(levels) * max(inches_for_bars, inches_for_label)
+        is_crowded = len(phases) * len(levels) > 12 and longest_level > 3
+        ticks = [shortened(level, 24).replace(", ", "\n") for level in levels]
+        slot = 0.8 / self._series_per_panel
+        width = 0.75 / self._series_per_panel
+
+        figure, panels = self._panels(name, dict.fromkeys(phases, 1), inches=len(phases) * panel_inches)
+        for panel in panels:
+            axes = panel.axes
+            for series in panel.series:
+                shift = (series.position + 0.5) * slot - 0.4
+                rows = panel.rows(means, series)
+                x = matching(rows["level"].to_list(), levels) + shift
+                mean, low, high = _arrays(rows, "mean", "low", "high")
+                axes.bar(x, mean, width, color=series.colour, alpha=0.7)
+                if has_dots:
+                    dots = panel.rows(each, series)
+                    jitter = width * np.linspace(-0.3, 0.3, len(dots))
+                    x_of_dots = matching(dots["level"].to_list(), levels) + shift + jitter
+                    axes.plot(x_of_dots, dots["value"], ".", color="0.25", markersize=2.5, alpha=0.5)
+                axes.vlines(x, low, high, "black", linewidth=1.2)
+            axes.set_xlim(-0.55, len(levels) - 0.45)
+            axes.set_xticks(range(len(levels)), ticks, size=8, rotation=90 if is_crowded else 0)
+        return self._exhibit(name, figure, len(phases), _MEANS, "Each dot is an animal." if has_dots else "")
+
+    def distribution(self, name: str) -> Exhibit:
+        """The share of trials with each value of a numeric note, at that value's place on the axis."""
+        means = rows_of(self._measures.means, name).with_columns(x=col("level").cast(pl.Float64, strict=False))
+        values = np.unique(means["x"].drop_nulls())
+        least, greatest = values[0], values[-1]
+        span = greatest - least or 1.0
+        has_trials_with_no_value = means["x"].has_nulls()
+        x_of_no_value = greatest + 0.2 * span
+        means = means.with_columns(col("x").fill_null(x_of_no_value))
+        smallest_gap = np.diff(values).min(initial=span)
+        spacing = min(0.6 * smallest_gap, 0.05 * span) / self._series_per_panel
+        middle = (self._series_per_panel - 1) / 2
+
+        phases = self._phases_in(means)
+        figure, panels = self._panels(name, dict.fromkeys(phases, 1), inches=1.5 + 2.5 * len(phases))
+        for panel in panels:
+            axes = panel.axes
+            for series in panel.series:
+                x, mean, low, high = _arrays(panel.rows(means, series), "x", "mean", "low", "high")
+                x = x + spacing * (series.position - middle)
+                axes.vlines(x, 0, mean, series.colour, linewidth=2, alpha=0.3)
+                axes.vlines(x, low, high, series.colour, linewidth=1)
+                axes.plot(x, mean, "o", color=series.colour, markersize=3)
+            axes.set_xlabel(shortened(name.removeprefix(names.SHARES)))
+            if has_trials_with_no_value:
+                ticks = [tick for tick in MaxNLocator(5).tick_values(least, greatest) if least <= tick <= greatest]
+                labels = [f"{tick:g}" for tick in ticks]
+                axes.set_xticks([*ticks, x_of_no_value], [*labels, names.NO_LEVEL])
+        return self._exhibit(name, figure, len(phases), _MEANS)
+
+    def criterion(self, criterion_phases: Sequence[str]) -> Exhibit:
+        """Kaplan-Meier curves of trials to criterion, in the phases that end at one or, if none does, in all."""
+        name = names.TO_CRITERION
+        each = rows_of(with_reached(self._measures.each), name)
+        measured_phases = self._phases_in(each)
+        phases = [phase for phase in measured_phases if phase in criterion_phases] or measured_phases
+
+        figure, panels = self._panels(name, dict.fromkeys(phases, 1), inches=1.5 + 2.5 * len(phases))
+        for panel in panels:
+            for series in panel.series:
+                times = times_of(panel.rows(each, series))
+                trials, not_yet_reached = survival.kaplan_meier(times)
+                percent = 100 * (1 - not_yet_reached)
+                panel.axes.step(np.append(0, trials), np.append(0, percent), where="post", color=series.colour)
+                censored = np.isin(trials, times.trials[~times.reached])
+                panel.axes.plot(trials[censored], percent[censored], "|", color=series.colour, markersize=8)
+            panel.axes.set(xlabel="Trials", ylim=(-4, 104))
+        method = (
+            "Kaplan-Meier curves of the animals that have met the criterion. "
+            "A tick marks animals whose phase ended before they met it."
+        )
+        return self._exhibit(name, figure, len(phases), method)
+
+    def _phases_in(self, frame: pl.DataFrame) -> list[str]:
+        present = set(frame["phase"])
+        return [phase for phase in self._phases if phase in present]
+
+    def _panels(self, name: str, widths: Mapping[str, float], inches: float) -> tuple[Figure, list[_Panel]]:
+        """An empty figure. `widths` has the relative width of each phase, and `inches` the width of them all."""
+        phases = list(widths)[:_MOST_PHASES]
+        panels_height = 3.3 if len(self._rows) == 1 else 2.5 * len(self._rows)
+        legend_height = 0.24 * len(self._colours)
+        figure = Figure(min(10, 2.6 + inches), max(panels_height, legend_height))
+        ratios = [widths[phase] for phase in phases]
+        grid = figure.subplots(
+            len(self._rows), len(phases), sharex="col", sharey=True, squeeze=False, width_ratios=ratios
+        )
+
+        measure = name.removesuffix(names.BY_SESSION)
+        panels = []
+        for (row_title, groups), row in zip(self._rows.items(), grid, strict=True):
+            row[0].set_ylabel(_AXIS_LABELS.get(measure, measure.capitalize()))
+            for phase, axes in zip(phases, row, strict=True):
+                titles = [row_title, phase] if len(self._phases) > 1 else [row_title]
+                axes.set_title("\n".join(shortened(title, 22) for title in titles if title))
+                panels.append(_Panel(axes, phase, self._series(groups)))
+        return figure, panels
+
+    def _series(self, groups: Mapping[str, str]) -> list[_Series]:
+        labels = [label for label in self._colours if label in groups]
+        return [_Series(groups[label], self._colours[label], position) for position, label in enumerate(labels)]
+
+    def _exhibit(self, name: str, figure: Figure, phases: int, method: str, remark: str = "") -> Exhibit:
+        """Add the legend and the caption."""
+        if len(self._colours) > 1:
+            swatches = [figure.axes[0].plot([], [], "s", color=colour)[0] for colour in self._colours.values()]
+            figure.legend(swatches, _distinct_parts(list(self._colours)), loc="outside right upper")
+        phases_left_out = only_the_first(_MOST_PHASES, phases, "phases")
+        caption = caption_of(method, _DEFINITIONS.get(name), remark, self._left_out, phases_left_out)
+        return Exhibit(name.capitalize(), caption, figure, rows_of(self._measures.means, name))
+
+
+def rows_of(frame: pl.DataFrame, measure: str) -> pl.DataFrame:
+    """The rows of one measure."""
+    return frame.filter(col("measure") == measure)
 
 
 def _rows_of_panels(each: pl.DataFrame) -> dict[str, dict[str, str]]:
@@ -58,179 +245,38 @@ def _rows_of_panels(each: pl.DataFrame) -> dict[str, dict[str, str]]:
 
     A study has one row. A fit to several groups has a row for each, with its animals and its models.
     """
-    models = col("model").fill_null("") if "model" in each.columns else pl.lit("")
-    groups = each.select("group", model=models).unique(maintain_order=True).rows()
-    real = [group for group, model in groups if not model]
-    if len(real) == 1 or len(real) == len(groups):
+    model_or_blank = col("model").fill_null("") if "model" in each.columns else pl.lit("")
+    groups = each.select("group", model=model_or_blank).unique(maintain_order=True).rows()
+    real_groups = [group for group, model in groups if not model]
+    if len(real_groups) in (1, len(groups)):
         return {"": {group: group for group, _ in groups}}
-    rows = {name: {"animals": name} for name in real}
-    for name, row in rows.items():
-        row |= {model: group for group, model in groups if group == names.SIMULATED.format(group=name, model=model)}
+    rows = {}
+    for real_group in real_groups:
+        rows[real_group] = {"animals": real_group}
+        for group, model in groups:
+            if group == names.SIMULATED.format(group=real_group, model=model):
+                rows[real_group][model] = group
     return rows
 
 
-class Plotter:
-    """Draws measures with a panel for each phase, and the same colour for a group in every figure."""
-
-    def __init__(self, measures: Measures) -> None:
-        self._measures, self._pooled = measures, with_rare_levels_pooled(measures)
-        self.phases = measures.each["phase"].unique(maintain_order=True).to_list()
-        rows = _rows_of_panels(measures.each)
-        self._rows = dict(list(rows.items())[:_MOST_ROWS])
-        labels = list(dict.fromkeys(label for row in self._rows.values() for label in row))
-        palette: Any = LINE_COLOURS if len(labels) <= len(LINE_COLOURS) else colormaps["tab20"](range(20))
-        self._colours = dict(zip(labels[:_MOST_SERIES], palette, strict=False))
-        self._widest = min(_MOST_SERIES, max(map(len, self._rows.values())))
-        self._left_out = _first_of(_MOST_ROWS, len(rows), "groups") or _first_of(_MOST_SERIES, len(labels), "groups")
-
-    def lines(self, name: str) -> Exhibit:
-        """A measure by session, or around a reversal."""
-        means = _of(self._measures.means, name).with_columns(x=col("level").cast(pl.Int64)).sort("x")
-        means = means.filter(2 * col("animals") >= col("animals").max().over("phase", "group"))
-        points = dict(means.group_by("phase").agg(col("x").n_unique()).iter_rows())
-        widths = {phase: points[phase] + max(points.values()) / 5 for phase in self._phases_in(means)}
-        figure, panels = self._panels(name, widths, 2.6 + 1.6 * len(widths))
-        for panel in panels:
-            axes, marker = panel.axes, "o" if points[panel.phase] <= 30 else ""
-            for series in panel.series:
-                x, mean, low, high = _arrays(panel.own(means, series), "x", "mean", "low", "high")
-                axes.plot(x, mean, color=series.colour, marker=marker, markersize=3)
-                axes.fill_between(x, low, high, color=series.colour, alpha=0.2, linewidth=0)
-                if len(x) == 1:
-                    axes.vlines(x, low, high, color=series.colour)
-            axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
-            axes.set_xlabel("Trials from the reversal" if name == names.AROUND else "Session")
-            if name == names.AROUND:
-                axes.axvline(-0.5, color="0.6", linewidth=1, linestyle=":")
-        ending = "" if name == names.AROUND else "A line ends when half of its animals have left the phase."
-        return self._exhibit(name, figure, len(widths), _MEANS, ending)
-
-    def bars(self, name: str) -> Exhibit:
-        """A measure with one value an animal, or one for each of some named levels."""
-        means, each = _of(self._pooled.means, name), _of(self._pooled.each, name)
-        in_order = (col("level").str.contains(r"^\d+ others$"), col("level").cast(pl.Float64, strict=False), "level")
-        levels = each.select("level").unique().sort(in_order, nulls_last=True)["level"].to_list()
-        phases = self._phases_in(means)
-        level_inches = max(0.3 + 0.22 * self._widest, 0.075 * max(map(len, levels)) ** 0.85)
-        figure, panels = self._panels(name, dict.fromkeys(phases, 1), len(phases) * (0.4 + len(levels) * level_inches))
-        has_dots = means["animals"].to_numpy().max() <= _MOST_DOTS
-        width = 0.75 / self._widest
-        for panel in panels:
-            for series in panel.series:
-                shift = 0.8 * ((series.place + 0.5) / self._widest - 0.5)
-                own = panel.own(means, series)
-                x = matching(own["level"].to_list(), levels) + shift
-                mean, low, high = _arrays(own, "mean", "low", "high")
-                panel.axes.bar(x, mean, width, color=series.colour, alpha=0.7)
-                if has_dots:
-                    dots = panel.own(each, series)
-                    jitter = width * np.linspace(-0.3, 0.3, len(dots))
-                    places = matching(dots["level"].to_list(), levels) + shift + jitter
-                    panel.axes.plot(places, dots["value"], ".", color="0.25", markersize=2.5, alpha=0.5)
-                panel.axes.vlines(x, low, high, "black", linewidth=1.2)
-            panel.axes.set_xlim(-0.55, len(levels) - 0.45)
-            crowded = len(phases) * len(levels) > 12 and max(map(len, levels)) > 3
-            ticks = [shortened(level, 24).replace(", ", "\n") for level in levels]
-            panel.axes.set_xticks(range(len(levels)), ticks, size=8, rotation=90 if crowded else 0)
-        return self._exhibit(name, figure, len(phases), _MEANS, "A dot is an animal." if has_dots else "")
-
-    def distribution(self, name: str) -> Exhibit:
-        """The shares of a numeric note, with every value at its place on the axis."""
-        means = _of(self._measures.means, name).with_columns(x=col("level").cast(pl.Float64, strict=False))
-        values = np.unique(means["x"].drop_nulls())
-        span = np.ptp(values) or 1.0
-        place_of_none = values[-1] + 0.2 * span
-        has_none = means["x"].has_nulls()
-        means = means.with_columns(col("x").fill_null(place_of_none))
-        spacing = min(np.diff(values).min(initial=span) * 0.6, 0.05 * span) / self._widest
-        phases = self._phases_in(means)
-        figure, panels = self._panels(name, dict.fromkeys(phases, 1), 1.5 + 2.5 * len(phases))
-        for panel in panels:
-            for series in panel.series:
-                x, mean, low, high = _arrays(panel.own(means, series), "x", "mean", "low", "high")
-                x = x + spacing * (series.place - (self._widest - 1) / 2)
-                panel.axes.vlines(x, 0, mean, series.colour, linewidth=2, alpha=0.3)
-                panel.axes.vlines(x, low, high, series.colour, linewidth=1)
-                panel.axes.plot(x, mean, "o", color=series.colour, markersize=3)
-            panel.axes.set_xlabel(shortened(name.removeprefix(names.SHARES)))
-            if has_none:
-                ticks = [
-                    tick
-                    for tick in MaxNLocator(5).tick_values(values[0], values[-1])
-                    if values[0] <= tick <= values[-1]
-                ]
-                panel.axes.set_xticks([*ticks, place_of_none], [*(f"{tick:g}" for tick in ticks), names.NO_LEVEL])
-        return self._exhibit(name, figure, len(phases), _MEANS)
-
-    def criterion(self, only: Sequence[str]) -> Exhibit:
-        """Kaplan-Meier curves of trials to criterion, in those phases or else in all."""
-        name = names.TO_CRITERION
-        each = _of(with_reached(self._measures.each), name)
-        phases = [phase for phase in self._phases_in(each) if phase in only] or self._phases_in(each)
-        figure, panels = self._panels(name, dict.fromkeys(phases, 1), 1.5 + 2.5 * len(phases))
-        for panel in panels:
-            for series in panel.series:
-                times = times_of(panel.own(each, series))
-                moments, waiting = survival.kaplan_meier(times)
-                percent = 100 * (1 - waiting)
-                panel.axes.step(np.append(0, moments), np.append(0, percent), where="post", color=series.colour)
-                stopped = np.isin(moments, times.trials[~times.reached])
-                panel.axes.plot(moments[stopped], percent[stopped], "|", color=series.colour, markersize=8)
-            panel.axes.set(xlabel="Trials", ylim=(-4, 104))
-        caption = "Animals that have met the criterion (Kaplan-Meier). A tick marks some that stopped without."
-        return self._exhibit(name, figure, len(phases), caption)
-
-    def _phases_in(self, frame: pl.DataFrame) -> list[str]:
-        present = set(frame["phase"])
-        return [phase for phase in self.phases if phase in present]
-
-    def _panels(self, name: str, widths: Mapping[str, float], inches: float) -> tuple[Figure, list[_Panel]]:
-        """`widths` has each phase's share of the figure."""
-        phases = list(widths)[:_MOST_PHASES]
-        height = 3.3 if len(self._rows) == 1 else 2.5 * len(self._rows)
-        figure = Figure(min(10, 2.6 + inches), max(height, 0.24 * len(self._colours)))
-        ratios = [widths[phase] for phase in phases]
-        grid = figure.subplots(
-            len(self._rows), len(phases), sharex="col", sharey=True, squeeze=False, width_ratios=ratios
-        )
-        measure, panels = name.removesuffix(names.BY_SESSION), []
-        for (title, groups), row in zip(self._rows.items(), grid, strict=True):
-            row[0].set_ylabel(_LABELS.get(measure, measure.capitalize()))
-            for phase, axes in zip(phases, row, strict=True):
-                parts = [title, phase if len(self.phases) > 1 else ""]
-                axes.set_title("\n".join(shortened(part, 22) for part in parts if part))
-                panels.append(_Panel(axes, phase, list(self._series(groups))))
-        return figure, panels
-
-    def _series(self, groups: Mapping[str, str]) -> Iterator[_Series]:
-        drawn = [label for label in self._colours if label in groups]
-        for place, label in enumerate(drawn):
-            yield _Series(groups[label], self._colours[label], place)
-
-    def _exhibit(self, name: str, figure: Figure, phases: int, method: str, remark: str = "") -> Exhibit:
-        if len(self._colours) > 1:
-            keys = [figure.axes[0].plot([], [], "s", color=colour)[0] for colour in self._colours.values()]
-            figure.legend(keys, _distinct_parts(list(self._colours)), loc="outside right upper")
-        sentences = (method, _CAPTIONS.get(name), remark, self._left_out, _first_of(_MOST_PHASES, phases, "phases"))
-        numbers = as_table(_of(self._measures.means, name))
-        return Exhibit(name.capitalize(), " ".join(filter(None, sentences)), figure, numbers)
-
-
-def _of(frame: pl.DataFrame, measure: str) -> pl.DataFrame:
-    return frame.filter(col("measure") == measure)
+def _levels_in_order(frame: pl.DataFrame) -> list[str]:
+    """Numbers by their size, then words, and last the level that pools the rare ones."""
+    is_pooled = col("level").str.contains(r"^\d+ others$")
+    as_number = col("level").cast(pl.Float64, strict=False)
+    return frame.select("level").unique().sort(is_pooled, as_number, "level", nulls_last=True)["level"].to_list()
 
 
 def _arrays(frame: pl.DataFrame, *columns: str) -> np.ndarray:
+    """[columns, rows] as floats, with NaN for a missing value."""
     return frame.select(columns).to_numpy().T.astype(float)
 
 
-def _first_of(most: int, count: int, things: str) -> str:
-    return f"The first {most} of {count} {things} are drawn." if count > most else ""
-
-
 def _distinct_parts(labels: list[str]) -> list[str]:
-    """Labels such as "sarsa, rate=0.1", without the parts that all share."""
-    parts = [label.split(", ") for label in labels]
-    shared = set.intersection(*map(set, parts))
-    own = [", ".join(part for part in mine if part not in shared) for mine in parts]
-    return [shortened(short or label, 36) for short, label in zip(own, labels, strict=True)]
+    """Labels such as "sarsa, rate=0.1", without the parts that all of them share."""
+    parts_of_labels = [label.split(", ") for label in labels]
+    shared = set.intersection(*map(set, parts_of_labels))
+    distinct = []
+    for label, parts in zip(labels, parts_of_labels, strict=True):
+        own_parts = ", ".join(part for part in parts if part not in shared)
+        distinct.append(shortened(own_parts or label, 36))
+    return distinct

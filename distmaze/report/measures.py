@@ -1,4 +1,4 @@
-"""Which figures of what animals did suit a piece of work."""
+"""Chooses the figures of behavioural measures that suit an experiment or a fit."""
 
 from collections.abc import Mapping, Sequence
 
@@ -6,108 +6,132 @@ import numpy as np
 import polars as pl
 from polars import col
 
+from distmaze.pictures.maze import FRAMES, MazeDrawer, shortened
 from distmaze.report import mazes
-from distmaze.report.exhibit import Exhibit, Figure, shortened
-from distmaze.report.measure_plots import Plotter
-from distmaze.storage.tables import as_table
+from distmaze.report.exhibit import Exhibit, Figure, caption_of, only_the_first
+from distmaze.report.measure_plots import Plotter, rows_of
 from distmaze.trials.measures import names
 from distmaze.trials.measures.names import AROUND, BY_SESSION, CORRECT, ERRORS, REWARDED, SHARES, STAYING, TO_CRITERION
 from distmaze.trials.summary import Measures
-from distmaze.world.task import Task, matching
+from distmaze.world.task import Task
 
-_MOST_MAPPED_PROBES, _MOST_MAPPED_GROUPS = 3, 4
+_MOST_MAPPED_PROBES = 3
+_MOST_MAPPED_GROUPS = 4
+_MOST_OPTIONS = 6
 
 
 def figures(
-    measures: Measures, probes: Mapping[str, Task], to_criterion: Sequence[str], reverses: bool, everything: bool
+    measures: Measures, *, everything: bool, criterion_phases: Sequence[str] = (), has_reversal: bool = False
 ) -> list[Exhibit]:
-    """Those that suit the work, or with `everything` all whose values vary.
+    """The figures that a paper on such work would show or, with `everything`, one for each measure that varies.
 
     Args:
-        probes: for each probe in a maze, the task to draw its occupancy on.
-        to_criterion: the phases that have a criterion of their own.
-        reverses: whether the right choice changes at some point.
+        criterion_phases: the phases that end at a criterion.
+        has_reversal: whether the correct choice changes at some point.
     """
-    plotter = Plotter(measures)
-    distinct = measures.each.group_by("measure").agg(col("value").round(9).n_unique())
-    varying = set(distinct.filter(col("value") > 1)["measure"])
-    if to_criterion and TO_CRITERION in distinct["measure"]:  # that no animal met it is a result too
+    distinct_values = measures.each.group_by("measure").agg(col("value").round(9).n_unique())
+    present = set(distinct_values["measure"])
+    varying = set(distinct_values.filter(col("value") > 1)["measure"])
+    if criterion_phases and TO_CRITERION in present:  # that no animal met it is a result too
         varying.add(TO_CRITERION)
+
+    plotter = Plotter(measures)
     exhibits = []
-    for name, suits in _suitability(measures.means, varying, bool(to_criterion), reverses).items():
+    for name, suits in _suitability(measures.means, varying, bool(criterion_phases), has_reversal).items():
         if name not in varying or not (suits or everything):
             continue
+        is_share_of_a_number = name.startswith(SHARES) and _mean_of(name) in present
         if name == TO_CRITERION:
-            exhibits.append(plotter.criterion(to_criterion))
-        elif name.startswith(SHARES) and names.MEAN + name.removeprefix(SHARES) in distinct["measure"]:
+            exhibits.append(plotter.criterion(criterion_phases))
+        elif is_share_of_a_number:
             exhibits.append(plotter.distribution(name))
         elif names.is_curve(name):
             exhibits.append(plotter.lines(name))
         else:
             exhibits.append(plotter.bars(name))
-    if probes:
-        exhibits.append(_occupancy(measures, probes))
     return exhibits
 
 
-def _suitability(means: pl.DataFrame, varying: set[str], has_criterion: bool, reverses: bool) -> dict[str, bool]:
-    """The measures that can be drawn, in order, and whether each is one that a paper on such work would show."""
+def _mean_of(shares: str) -> str:
+    """Such as "mean delay" for "percent by delay"."""
+    return names.MEAN + shares.removeprefix(SHARES)
 
-    def of(measure: str) -> pl.DataFrame:
-        return means.filter(col("measure") == measure)
+
+def _suitability(means: pl.DataFrame, varying: set[str], has_criterion: bool, has_reversal: bool) -> dict[str, bool]:
+    """The measures that can be drawn, in order, and whether each is one that a paper on such work would show."""
+    # The kind of task
+    is_two_step = STAYING in varying
+    is_maze = "latency" in varying
+    is_plain_choice = not (is_maze or is_two_step)
+    options = set(rows_of(means, SHARES + "choice")["level"]) - {names.NO_LEVEL}
+    has_few_options = 1 < len(options) <= _MOST_OPTIONS and not is_two_step
+    has_named_errors = bool(set(rows_of(means, ERRORS)["level"]) - {"other", "no choice"})
+
+    # The design
+    several_sessions = rows_of(means, REWARDED + BY_SESSION)["level"].n_unique() > 1
+    several_phases = means["phase"].n_unique() > 1
+    several_groups = means["group"].n_unique() > 1
+    over_time = BY_SESSION if several_sessions else ""
+
+    # What the animals did
+    after_reversal = rows_of(means, AROUND).filter(~col("level").str.starts_with("-"))
+    follows_reversal = bool((after_reversal["mean"] > 0).any())
+    plans = rows_of(means, "total updates")["mean"].sum() > rows_of(means, "total steps")["mean"].sum()
+    rewarded = rows_of(means, REWARDED).filter(col("mean") > 0)
+    rewarded_with_no_correct_choice = rewarded.join(rows_of(means, CORRECT), ["group", "phase"], "anti")
 
     present = means["measure"].unique(maintain_order=True).to_list()
-    two_step, maze = STAYING in varying, "latency" in varying
-    plain_choice = not (maze or two_step)
-    several_sessions = of(REWARDED + BY_SESSION)["level"].n_unique() > 1
-    over_time = BY_SESSION if several_sessions else ""
-    several_phases = means["phase"].n_unique() > 1
-    named_errors = bool(set(of(ERRORS)["level"]) - {"other", "no choice"})
-    options = len(set(of(SHARES + "choice")["level"]) - {names.NO_LEVEL})
-    few_options = 1 < options <= 6 and not two_step
-    pays_after_reversal = bool((of(AROUND).filter(~col("level").str.starts_with("-"))["mean"] > 0).any())
-    plans = of("total updates")["mean"].sum() > of("total steps")["mean"].sum()
-    rewarded_only = of(REWARDED).filter(col("mean") > 0).join(of(CORRECT), ["group", "phase"], "anti")
-
-    suits = {name: not two_step for name in present if name.startswith(SHARES)}
-    for name in list(suits):
-        suits[names.MEAN + name.removeprefix(SHARES) + over_time] = not two_step
-    suits[SHARES + "choice"] = few_options and (several_phases or means["group"].n_unique() > 1)
-    for number, name in enumerate(name for name in present if name.startswith(names.CHOOSING)):
-        suits[name] = number == 0 and few_options and several_sessions and not pays_after_reversal
+    shares = [name for name in present if name.startswith(SHARES)]
+    suits = dict.fromkeys(shares, not is_two_step)
+    for name in shares:
+        suits[_mean_of(name) + over_time] = not is_two_step
+    suits[SHARES + "choice"] = has_few_options and (several_phases or several_groups)
+    choice_curves = [name for name in present if name.startswith(names.CHOOSING)]
+    for name in choice_curves:
+        is_first = name == choice_curves[0]
+        suits[name] = is_first and has_few_options and several_sessions and not follows_reversal
     return suits | {
         STAYING: True,
-        "latency" + over_time: maze,
+        "latency" + over_time: is_maze,
         CORRECT + over_time: True,
-        REWARDED + over_time: not rewarded_only.is_empty(),
+        REWARDED + over_time: not rewarded_with_no_correct_choice.is_empty(),
         names.BY_ZONE: True,
         TO_CRITERION: has_criterion,
-        AROUND: reverses and pays_after_reversal and plain_choice,
-        ERRORS: named_errors and plain_choice,
-        "win-stay": plain_choice and not named_errors,
-        "lose-shift": plain_choice and not named_errors,
-        "total reward": maze and several_phases and not varying & {CORRECT, REWARDED},
+        AROUND: has_reversal and follows_reversal and is_plain_choice,
+        ERRORS: has_named_errors and is_plain_choice,
+        "win-stay": is_plain_choice and not has_named_errors,
+        "lose-shift": is_plain_choice and not has_named_errors,
+        "total reward": is_maze and several_phases and not varying & {CORRECT, REWARDED},
         "total updates": has_criterion and plans,
         "reward per trial" + over_time: False,
     }
 
 
-def _occupancy(measures: Measures, tasks: Mapping[str, Task]) -> Exhibit:
-    means = measures.means.filter(col("measure") == names.BY_CHAMBER)
+def occupancy_in_probes(measures: Measures, probes: Mapping[str, Task]) -> Exhibit:
+    """Where each group spent its steps. `probes` has, for each such phase, the task whose maze is drawn."""
+    means = rows_of(measures.means, names.BY_CHAMBER)
     all_groups = measures.each["group"].unique(maintain_order=True).to_list()
-    probes, groups = list(tasks)[:_MOST_MAPPED_PROBES], all_groups[:_MOST_MAPPED_GROUPS]
-    figure = Figure(1.2 + 2.6 * len(groups), 0.3 + 2.7 * len(probes))
-    panels = figure.subplots(len(probes), len(groups), squeeze=False)
-    for phase, row in zip(probes, panels, strict=True):
-        layout = tasks[phase].layout
-        assert layout
+    groups = all_groups[:_MOST_MAPPED_GROUPS]
+    phases = list(probes)[:_MOST_MAPPED_PROBES]
+    scale = mazes.colour_scale("Blues", 0, means["mean"].to_numpy().max(initial=0))
+
+    figure = Figure(1.2 + 2.6 * len(groups), 0.3 + 2.7 * len(phases))
+    panels = figure.subplots(len(phases), len(groups), squeeze=False)
+    for phase, row in zip(phases, panels, strict=True):
+        drawer = MazeDrawer(probes[phase])
         for group, axes in zip(groups, row, strict=True):
-            own = means.filter(col("phase") == phase, col("group") == group)
-            shares = np.append(own["mean"], 0)[matching(layout.maze.chambers.names, own["level"].to_list())]
-            image = mazes.draw_maze(axes, tasks[phase], shares, cmap="Blues", vmin=0, vmax=means["mean"].max())
+            visited = means.filter(col("phase") == phase, col("group") == group)
+            percent_in = dict(visited.select("level", "mean").iter_rows())
+            percents = np.array([percent_in.get(chamber, 0.0) for chamber in drawer.maze.chambers.names])
+            mazes.draw_values(axes, drawer, percents, scale)
             axes.set_title(shortened(f"{phase}: {group}", 34), size=9)
-    figure.colorbar(image, ax=panels, label="Percent of steps", shrink=0.7)
-    caption = f"Means over animals. {mazes.FRAMES} Those are as in the last phase before the probe that paid."
-    if len(probes) < len(tasks) or len(groups) < len(all_groups):
-        caption += f" The first {len(probes)} probes and {len(groups)} groups are drawn."
-    return Exhibit("Occupancy in the probe", caption, figure, as_table(means))
+    figure.colorbar(scale, ax=panels, label="Percent of steps", shrink=0.7)
+
+    caption = caption_of(
+        "Means over animals.",
+        FRAMES,
+        "The frames are those of the last rewarded phase up to the probe.",
+        only_the_first(_MOST_MAPPED_PROBES, len(probes), "probes"),
+        only_the_first(_MOST_MAPPED_GROUPS, len(all_groups), "groups"),
+    )
+    return Exhibit("Occupancy in the probe", caption, figure, means)

@@ -1,22 +1,26 @@
-"""One HTML page that works offline, with each figure beside it as SVG, PNG and CSV."""
+"""The report: one HTML page that works offline, with each figure beside it as SVG, PNG and CSV."""
 
 import base64
 import io
 import re
+from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 import jinja2
-import numpy as np
 import polars as pl
-from PIL import Image
 
 from distmaze.errors import DistmazeError, as_path
 from distmaze.fitting.results import FIT, Fit, load_fit
-from distmaze.report import sections
+from distmaze.pictures.maze import MazeDrawer
+from distmaze.pictures.raster import as_image
 from distmaze.report.exhibit import Exhibit, Figure, house_style
-from distmaze.report.sections import Replay, Section
+from distmaze.report.sections.fit import of_fit
+from distmaze.report.sections.run import of_run
+from distmaze.report.sections.section import Replay, Section
+from distmaze.report.sections.side_by_side import side_by_side
+from distmaze.report.sections.study import of_study
 from distmaze.runs.run import Run, load_run
 from distmaze.settings import CONFIG
 from distmaze.storage import upgrade
@@ -24,14 +28,55 @@ from distmaze.storage.folder import Folder, claim
 from distmaze.storage.tables import write_table
 from distmaze.studies.manifest import MANIFEST
 from distmaze.studies.results import Study, load_study
-from distmaze.world import drawing
 
-_MOST_FRAMES = 2000
-_REPLAYED = ("chamber", "texture", "memory", "action", "reward")
-_PAGE, _MARKER = "index.html", ".distmaze-report"
-
+_PAGE = "index.html"
+_MARKER = ".distmaze-report"
+_MOST_REPLAYED_STEPS = 2000
+_REPLAYED_COLUMNS = ("chamber", "texture", "memory", "action", "reward")
 
 Work = str | Path | Run | Study | Fit
+
+
+def make_report(*works: Work, out: str | Path | None = None, everything: bool = False) -> Path:
+    """Write a report: an HTML page that works offline, and each figure as SVG and PNG with its numbers as CSV.
+
+    Args:
+        works: one or more runs, studies or fits, or their folders. They need not have finished. Learning curves
+            that several of them have on the same task are also drawn together.
+        out: the folder to write, by default `report` inside the first one's. An earlier report there is replaced.
+        everything: whether to draw every figure, and not only the main ones.
+
+    Returns:
+        The path of the page.
+    """
+    opened = [_open(work) for work in works]
+    sections = _sections(opened, everything)
+    path = Path(out).expanduser() if out else opened[0].folder / "report"
+    template = jinja2.Template(Path(__file__).with_name("page.html").read_text(encoding="utf-8"), autoescape=True)
+    with claim(path, "", _PAGE, _earlier_files(path)) as folder:
+        folder.remove("*")
+        folder.write(_MARKER, "")
+        folder.write(_PAGE, template.render(sections=sections, files=_Files(folder)))
+    return path / _PAGE
+
+
+def plot(*works: Work) -> dict[str, Figure]:
+    """Make every figure of a report, to show in a notebook or to edit. No file is written.
+
+    Args:
+        works: one or more runs, studies or fits, or their folders.
+
+    Returns:
+        The matplotlib figures by their titles. Save one with its `savefig` method.
+    """
+    figures: dict[str, Figure] = {}
+    for section in _sections([_open(work) for work in works], everything=True):
+        for exhibit in section.exhibits:
+            title = exhibit.title
+            if title in figures:
+                title = f"{title} ({len(figures) + 1})"
+            figures[title] = exhibit.figure
+    return figures
 
 
 def _open(work: Work) -> Run | Study | Fit:
@@ -47,36 +92,22 @@ def _open(work: Work) -> Run | Study | Fit:
     raise DistmazeError(f"{work}: has no {CONFIG} or {MANIFEST}; give the folder of a run, baselines, a study or a fit")
 
 
-def _sections(works: list[Run | Study | Fit], everything: bool) -> list[Section]:
+def _sections(works: Sequence[Run | Study | Fit], everything: bool) -> list[Section]:
     if not works:
-        raise DistmazeError("give at least one run or study")
+        raise DistmazeError("give at least one run, study or fit")
+    sections = []
     with house_style():
-        kinds: dict[type, Any] = {Run: sections.of_run, Study: sections.of_study, Fit: sections.of_fit}
-        own = [part for work in works for part in kinds[type(work)](work, everything)]
-        return sections.side_by_side([work for work in works if not isinstance(work, Fit)] * (len(works) > 1)) + own
-
-
-def plot(*works: Work) -> dict[str, Figure]:
-    """All the report's matplotlib figures, by title."""
-    figures: dict[str, Figure] = {}
-    for section in _sections(list(map(_open, works)), True):
-        for exhibit in section.exhibits:
-            title = exhibit.title
-            figures[f"{title} ({len(figures) + 1})" if title in figures else title] = exhibit.figure
-    return figures
-
-
-def make_report(*works: Work, out: str | Path | None = None, everything: bool = False) -> Path:
-    """Write the page into `out` (default: `report` in the first folder), and return its path."""
-    opened = list(map(_open, works))
-    parts = _sections(opened, everything)
-    folder = Path(out).expanduser() if out else opened[0].folder / "report"
-    template = jinja2.Template(Path(__file__).with_name("page.html").read_text(encoding="utf-8"), autoescape=True)
-    with claim(folder, "", _PAGE, _earlier_files(folder)) as written:
-        written.remove("*")
-        written.write(_MARKER, "")
-        written.write(_PAGE, template.render(sections=parts, files=_Files(written)))
-    return folder / _PAGE
+        if len(works) > 1:
+            sections += side_by_side([work for work in works if not isinstance(work, Fit)])
+        for work in works:
+            match work:
+                case Run():
+                    sections += of_run(work, everything)
+                case Study():
+                    sections += of_study(work, everything)
+                case Fit():
+                    sections += of_fit(work, everything)
+    return sections
 
 
 def _earlier_files(folder: Path) -> list[str] | None:
@@ -86,37 +117,44 @@ def _earlier_files(folder: Path) -> list[str] | None:
     return [_MARKER, _PAGE, *upgrade.report_files((folder / _MARKER).read_text(errors="replace"))]
 
 
-def _data_address(kind: str, content: bytes) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+def _data_url(image_type: str, content: bytes) -> str:
+    return f"data:image/{image_type};base64,{base64.b64encode(content).decode()}"
 
 
 class _Files:
-    """Writes what the template asks for, and hands it what to embed."""
+    """Writes the files that the page's template asks for, and returns what the page embeds or links to."""
 
     def __init__(self, folder: Folder) -> None:
-        self._folder, self._numbers = folder, count(1)
+        self._folder = folder
+        self._numbers = count(1)
 
-    def table(self, title: str, numbers: dict[str, np.ndarray]) -> str:
-        stem = f"{next(self._numbers):02}-{re.sub(r'[^a-z0-9]+', '-', title.lower())[:80].strip('-')}"
-        write_table(
-            self._folder, f"{stem}.csv", pl.DataFrame({name: column.tolist() for name, column in numbers.items()})
-        )
+    def table(self, title: str, frame: pl.DataFrame) -> str:
+        """Write a CSV file, and return its name without the suffix."""
+        words = re.sub(r"[^a-z0-9]+", "-", title.lower())[:80].strip("-")
+        stem = f"{next(self._numbers):02}-{words}"
+        write_table(self._folder, f"{stem}.csv", frame)
         return stem
 
     def exhibit(self, exhibit: Exhibit) -> dict[str, str]:
+        """Write a figure in each format."""
         stem = self.table(exhibit.title, exhibit.numbers)
         self._folder.write(f"{stem}.png", exhibit.figure.encoded("png"))
-        exhibit.figure.set_layout_engine("none")  # laid out once is enough
-        self._folder.write(f"{stem}.svg", svg := exhibit.figure.encoded("svg"))
-        return {"stem": stem, "image": _data_address("svg+xml", svg)}
+        exhibit.figure.set_layout_engine("none")  # saving the PNG has laid it out
+        svg = exhibit.figure.encoded("svg")
+        self._folder.write(f"{stem}.svg", svg)
+        return {"stem": stem, "image": _data_url("svg+xml", svg)}
 
     def replay(self, replay: Replay) -> dict[str, Any]:
-        maze, png = replay.maze, io.BytesIO()
-        floor = np.full((len(maze.chambers), 3), 215)
-        Image.fromarray(drawing.as_pixels(maze, floor, drawing.pixels_per_chamber(maze, 600))).save(png, "PNG")
-        positions, episodes = maze.positions, {}
+        """Write each episode's steps, and return what the page's script needs to animate them."""
+        drawer = MazeDrawer(replay.task)
+        maze = drawer.maze
+        positions = maze.positions
+        episodes = {}
         for name, steps in replay.episodes.items():
-            shown = {key: column[:_MOST_FRAMES].tolist() for key, column in steps.items() if key in _REPLAYED}
-            shown["place"] = [positions[maze.chambers.matches(chamber)[0]].tolist() for chamber in shown["chamber"]]
+            shown = steps.head(_MOST_REPLAYED_STEPS).select(_REPLAYED_COLUMNS).to_dict(as_series=False)
+            chambers = [maze.chambers.matches(chamber)[0] for chamber in shown["chamber"]]
+            shown["place"] = positions[chambers].tolist()
             episodes[name] = {"steps": shown, "stem": self.table(f"{name} {replay.title}", steps)}
-        return {"floor": _data_address("png", png.getvalue()), "shape": maze.grid.shape, "episodes": episodes}
+        floor = io.BytesIO()
+        as_image(drawer.plain(), longest_side=600).save(floor, "PNG")
+        return {"floor": _data_url("png", floor.getvalue()), "shape": maze.grid.shape, "episodes": episodes}

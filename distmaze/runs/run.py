@@ -1,9 +1,8 @@
-"""A run's folder, read back. That runs no code which the folder names."""
+"""An A3C run, read back from its folder. Reading never runs code that the folder names."""
 
 import json
-from collections.abc import Mapping
+import math
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -30,17 +29,27 @@ TASK = "task.toml"
 SUMMARY = "summary.json"
 
 
-@dataclass(frozen=True, repr=False)
 class Run:
-    """A finished or running A3C run."""
+    """A finished or running A3C run, as `train` and `load_run` return it.
 
-    folder: Path
-    settings: Settings
+    Its results are in `summary` and `curve`, and `agent` is the trained network.
+
+    Attributes:
+        folder: where it is stored.
+        settings: every setting that it ran with, including those that were derived.
+    """
+
+    def __init__(self, folder: Path, settings: Settings) -> None:
+        self.folder = folder
+        self.settings = settings
 
     @classmethod
     def of(cls, folder: Path, setup: Setup) -> Run:
+        """A run whose task and network are set up already, so that neither is read from the folder."""
         run = cls(folder, setup.settings)
-        vars(run).update(setup=setup, task=setup.task, references=setup.task.references)
+        run.setup = setup
+        run.task = setup.task
+        run.references = setup.task.references
         return run
 
     def __repr__(self) -> str:
@@ -50,7 +59,7 @@ class Run:
     def task(self) -> AnyTask:
         """The task that it was trained on. A copy that has been edited since is refused."""
         with suppress(DamagedError):
-            self.read_checkpoint()  # which notes the task that it belongs to
+            self.read_checkpoint()  # refuses a checkpoint that belongs to another task
         return self._stored_task
 
     @cached_property
@@ -59,31 +68,38 @@ class Run:
 
     @cached_property
     def setup(self) -> Setup:
+        """The task, settings, input codes and architecture that the weights belong to."""
         return Setup.of(self._stored_task, self.settings, checkpoint.load_codes(self.folder))
 
     @cached_property
     def references(self) -> References:
+        """The rewards that its score is measured against, such as the task's floor and ceiling."""
         stored = self._stored_summary() if (self.folder / SUMMARY).exists() else {}
         return upgrade.references(stored, lambda: self.task, self.folder / TASK)
 
     @cached_property
     def identity(self) -> str:
+        """A digest of the setup, by which a checkpoint is recognised as this run's."""
         return checkpoint.identity(self.setup)
 
     def read_checkpoint(self) -> Report:
+        """The latest saved state of training: the weights, the optimiser's statistics and the counters."""
         return checkpoint.load(self.folder, self.identity, self.setup)
 
     @cached_property
     def agent(self) -> NetworkAgent:
+        """The trained network, to evaluate, simulate or lesion. It has the weights of the last checkpoint."""
         return NetworkAgent(setup=self.setup, weights=self.read_checkpoint().state.weights, origin=self.folder)
 
     @property
     def curve(self) -> Table:
+        """The learning curve so far (`curves.csv`), as a dict of numpy columns such as `steps` and `score`."""
         curve = as_table(read_curve(self.folder))
         return curve | {"score": self.references.score(best_known_reward(curve))}
 
     @property
     def summary(self) -> dict[str, Any]:
+        """The result (`summary.json`), such as `score` and `reward_per_episode`. It exists once the run has ended."""
         summary = self._stored_summary()
         return summary | scored(summary["reward_per_episode"], self.references)
 
@@ -93,35 +109,26 @@ class Run:
             raise DistmazeError(f"{path}: not written yet; let the run end, or use run.agent.evaluate()")
         try:
             summary = json.loads(read_text(path))
-            return summary | {"reward_per_episode": summary["reward_per_episode"]}
-        except (ValueError, TypeError, KeyError) as error:
+            if not isinstance(summary, dict) or "reward_per_episode" not in summary:
+                raise ValueError("it has no reward_per_episode")
+            return summary
+        except ValueError as error:
             raise DistmazeError(f"{path}: damaged ({error}); --resume {self.folder} writes it again") from error
 
 
 def best_known_reward(curve: Table) -> np.ndarray:
+    """At each point of a curve, the exact reward if it was computed, and otherwise the sampled one."""
     return np.where(np.isnan(curve["exact_reward"]), curve["sampled_reward"], curve["exact_reward"])
 
 
 def scored(reward: float, references: References) -> dict[str, Any]:
-    figures = references._asdict() | {"score": references.score(reward)}
-    return {key: None if value != value else value for key, value in figures.items()}
-
-
-def summary_in_words(summary: Mapping[str, Any]) -> dict[str, str]:
-    references, interval = References.read(summary), summary["reward_interval"]
-    basis = "(sampled; 95% interval {:.4g} to {:.4g})".format(*interval) if interval else "(exact)"
-    figures = {"Reward while learning": summary.get("reward_while_learning")} | references.named()
-    rows = {"Reward per episode": f"{summary['reward_per_episode']:.6g} {basis}"}
-    rows |= {
-        name: f"{value:.6g}" for name, value in (figures | {"Score": summary["score"]}).items() if value is not None
-    }
-    if "episode_length" in summary and summary["optimal_length"]:
-        rows["Steps per episode"] = f"{summary['episode_length']:.1f} (the optimum's: {summary['optimal_length']:.1f})"
-    return rows
+    """The references and the reward's score, as a summary holds them: with None for NaN, which JSON lacks."""
+    values = references._asdict() | {"score": references.score(reward)}
+    return {key: None if math.isnan(value) else value for key, value in values.items()}
 
 
 def write_config(folder: Folder, setup: Setup) -> None:
-    """With these two files alone, `--config FOLDER/config.toml` runs it again."""
+    """Write the task and the settings. From these two files alone, `--config FOLDER/config.toml` runs it again."""
     folder.write(TASK, setup.task.text)
     resolved = setup.settings.changed({"task.source": TASK, "task.name": setup.task.name})
     folder.write(CONFIG, tomli_w.dumps(resolved.as_table()))
@@ -135,5 +142,16 @@ def stored_settings(folder: Path) -> Settings:
 
 
 def load_run(folder: str | Path) -> Run:
+    """Open a stored A3C run, finished or not.
+
+    Args:
+        folder: one that `train` or the `a3c` command wrote.
+
+    Returns:
+        The run. Its files are read when they are first needed.
+
+    Raises:
+        DistmazeError: if the folder is not a run's.
+    """
     path = as_path(folder)
     return Run(path, stored_settings(path))

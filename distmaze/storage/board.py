@@ -1,4 +1,4 @@
-"""TensorBoard events."""
+"""Writing TensorBoard's event files."""
 
 import io
 import math
@@ -41,11 +41,15 @@ TAGS = {
 
 
 class Board:
-    """Writes in the caller's thread: SummaryWriter's own would hide a full disk, and then block for good."""
+    """One TensorBoard run.
+
+    It writes in the caller's thread. SummaryWriter's own thread would hide a full disk, and then block for ever.
+    """
 
     def __init__(self, folder: Folder, inner: str = "", first_step: int = 0) -> None:
-        """TensorBoard forgets what earlier files of the folder hold from `first_step` on."""
-        place, suffix = folder.path / inner, f".{time.time_ns()}"
+        """Start a file in the subfolder `inner`. TensorBoard drops what older files hold from `first_step` on."""
+        place = folder.path / inner
+        suffix = f".{time.time_ns()}"
         place.mkdir(parents=True, exist_ok=True)
         # An absolute path, as tensorboardX takes "s3:" or "gs:" at the start for a cloud address.
         self._writer = EventsWriter(str(place.resolve() / "events"), suffix)
@@ -56,6 +60,7 @@ class Board:
         self._writer.write_event(Event(wall_time=time.time(), step=step, **content))
 
     def add_row(self, row: Mapping[str, float]) -> None:
+        """Add a point to each curve of `TAGS` that the row has a value for, at the row's `steps`."""
         values = [
             {"tag": tag, "simple_value": row[key]}
             for key, tag in TAGS.items()
@@ -76,13 +81,16 @@ class Board:
         self._write(0, summary=Summary(value=[Summary.Value(tag="_hparams_/session_start_info", metadata=metadata)]))
 
     def add_picture(self, tag: str, step: int, picture: Image) -> None:
+        """Add an image under this tag."""
         png = io.BytesIO()
         picture.save(png, "PNG", compress_level=3)
         image = Summary.Image(height=picture.height, width=picture.width, encoded_image_string=png.getvalue())
         self._write(step, summary=Summary(value=[Summary.Value(tag=tag, image=image)]))
 
     def flush(self) -> None:
+        """Make what has been added visible to TensorBoard."""
         self._writer.flush()
 
     def close(self) -> None:
+        """Flush and close the file."""
         self._writer.close()

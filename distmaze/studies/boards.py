@@ -41,6 +41,7 @@ def _run_names(groups: Sequence[GroupResult]) -> Iterator[str]:
 
 
 def _write_group(board: Board, name: str, group: GroupResult, study: Study) -> None:
+    """Write a group's grid values, its curves and its final results."""
     board.add_hyperparameters(name, group.names)
     steps = group.curves["steps"].mean(axis=0)
     means = {column: group.band(column).value for column in group.curves if column in TAGS}

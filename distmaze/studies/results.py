@@ -12,7 +12,7 @@ from distmaze.storage.tables import Table, as_table
 from distmaze.studies import tables
 from distmaze.studies.experiment import Experiment
 from distmaze.studies.group_result import GroupResult
-from distmaze.studies.manifest import GROUP_KEYS, Journal, checked_tasks, read_journal, read_manifest
+from distmaze.studies.manifest import EXAMPLES, GROUP_KEYS, Journal, checked_tasks, read_journal, read_manifest
 from distmaze.trials.summary import Measures
 from distmaze.world.exact.references import References
 from distmaze.world.loading import task_for
@@ -56,6 +56,10 @@ class Study:
     def phases(self) -> list[dict[str, Any]]:
         """The `[[phase]]` entries of the study file. A study that has any is an experiment."""
         return self.experiment.phases
+
+    def example_file(self, group: GroupResult) -> Path:
+        """Where the arrays that a group's first seed learned are kept, once it has finished."""
+        return self.folder / EXAMPLES / f"{group.key}-{self.seeds[0]}.npz"
 
     @property
     def results(self) -> Table:

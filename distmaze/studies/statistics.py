@@ -6,54 +6,77 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
-FEW_SEEDS = 10  # under this, an interval is the range of the seeds themselves
-_FEWEST_SEEDS_TO_JUDGE = 4  # with three a side, one time in ten luck alone puts all of one side ahead
-_RESAMPLES = 2000
-_MOST_DRAWS = 4_000_000  # large groups get fewer resamples, down to 200
+FEW_SEEDS = 10  # with fewer, an interval is the range of the seeds themselves
+_FEWEST_SEEDS_TO_JUDGE = 4  # with three on each side, one side is all ahead by luck one time in ten
+_MOST_RESAMPLES = 2000
+_FEWEST_RESAMPLES = 200
+_MOST_DRAWS = 4_000_000  # so large groups get fewer resamples
+_TAIL = 0.025  # on each side of a 95% interval
+_Z = 1.96
 
 
 class Estimate(NamedTuple):
+    """A value with its 95% interval. The interval is NaN if there is too little data for one."""
+
     value: float
-    low: float  # NaN with fewer than two seeds
+    low: float
     high: float
+
+
+def interquartile_mean(values: np.ndarray) -> Estimate:
+    """The mean without the lowest and the highest quarter, with a bootstrap interval. NaN values are ignored."""
+    known = np.sort(values[~np.isnan(values)])
+    size = len(known)
+    if size == 0:
+        return Estimate(np.nan, np.nan, np.nan)
+    centre = known[size // 2]  # working from it, equal values give exactly that value
+    deviations = known - centre
+    weights = _middle_half_weights(size)
+    mean = float(centre + weights[0] @ deviations)
+    if size == 1:
+        return Estimate(mean, np.nan, np.nan)
+    if size < FEW_SEEDS:
+        return Estimate(mean, float(known[0]), float(known[-1]))
+
+    # A plain percentile interval is too narrow, as a z interval is beside a t interval. So its tails are made smaller.
+    degrees_of_freedom = size - 2 * (size // 4) - 1
+    tail = ndtr(stdtrit(degrees_of_freedom, _TAIL) * np.sqrt(1 + 1 / size))
+    resampled_means = centre + weights[1:] @ deviations
+    low, high = np.quantile(resampled_means, [tail, 1 - tail])
+    return Estimate(mean, float(low), float(high))
 
 
 @lru_cache(maxsize=4)
 def _middle_half_weights(size: int) -> np.ndarray:
-    """Each resample's interquartile mean is a weighted sum of the sorted values. Row 0 is the sample itself."""
-    resamples, cut = int(np.clip(_MOST_DRAWS // size, 200, _RESAMPLES)), size // 4
-    drawn = np.random.default_rng(0).multinomial(size, np.full(size, 1 / size), resamples)
-    passed = np.clip(np.vstack([np.ones(size), drawn]).cumsum(axis=1), cut, size - cut)
-    return np.diff(passed, prepend=cut, axis=1) / (size - 2 * cut)
-
-
-def interquartile_mean(values: np.ndarray) -> Estimate:
-    """The mean without the lowest and the highest quarter. NaN stands for no measurement."""
-    known = np.sort(values[~np.isnan(values)])
-    if not len(known):
-        return Estimate(np.nan, np.nan, np.nan)
-    centre = known[len(known) // 2]  # so that equal values give exactly that value
-    enough = len(known) >= FEW_SEEDS
-    means = centre + _middle_half_weights(len(known))[: 1 + _RESAMPLES * enough] @ (known - centre)
-    # A percentile bootstrap is too narrow by the factors that part a t interval from a z interval.
-    tail = 100 * ndtr(stdtrit(len(known) - 2 * (len(known) // 4) - 1, 0.025) * np.sqrt(1 + 1 / len(known)))
-    low, high = np.percentile(means[1:], [tail, 100 - tail]) if enough else known[[0, -1]]
-    return Estimate(float(means[0]), *((float(low), float(high)) if len(known) > 1 else (np.nan, np.nan)))
+    """[1 + resamples, size] an interquartile mean is a weighted sum of the sorted values. Row 0 is the sample's own."""
+    resamples = int(np.clip(_MOST_DRAWS // size, _FEWEST_RESAMPLES, _MOST_RESAMPLES))
+    times_drawn = np.random.default_rng(0).multinomial(size, np.full(size, 1 / size), resamples)
+    counts = np.vstack([np.ones(size), times_drawn])
+    quarter = size // 4
+    ranks_in_middle_half = np.clip(counts.cumsum(axis=1), quarter, size - quarter)
+    counts_in_middle_half = np.diff(ranks_in_middle_half, prepend=quarter, axis=1)
+    return counts_in_middle_half / (size - 2 * quarter)
 
 
 def probability_of_improvement(ours: np.ndarray, theirs: np.ndarray) -> Estimate:
-    """The chance that a random member of ours beats a random one of theirs; a tie counts half.
+    """The probability that a random value of ours exceeds a random one of theirs. A tie counts half.
 
     The interval is Newcombe's (2006, method 5), which holds with few seeds, even if one side wins every time.
     """
-    ours, theirs = (np.sort(one[~np.isnan(one)].round(9)) for one in (ours, theirs))  # rounding error breaks no tie
-    if not (pairs := len(ours) * len(theirs)):
+    ours = _rounded(ours[~np.isnan(ours)])
+    theirs = _rounded(theirs[~np.isnan(theirs)])
+    pairs = len(ours) * len(theirs)
+    if pairs == 0:
         return Estimate(np.nan, np.nan, np.nan)
-    chance = (theirs.searchsorted(ours, "left") + theirs.searchsorted(ours, "right")).sum() / 2 / pairs
-    true, others = np.append(np.linspace(0, 1, 4001), chance), (len(ours) + len(theirs)) / 2 - 1
-    variance = true * (1 - true) * (1 + others * ((1 - true) / (2 - true) + true / (1 + true))) / pairs
-    plausible = true[(true - chance) ** 2 <= 1.96**2 * variance]
-    return Estimate(float(chance), float(plausible.min()), float(plausible.max()))
+    probability = _ranks_among(theirs, ours).sum() / pairs
+
+    # The interval holds each true probability that the observed one would not contradict.
+    true = np.append(np.linspace(0, 1, 4001), probability)
+    mean_size = (len(ours) + len(theirs)) / 2
+    dependence = (mean_size - 1) * ((1 - true) / (2 - true) + true / (1 + true))  # pairs share their members
+    variance = true * (1 - true) * (1 + dependence) / pairs
+    plausible = true[(true - probability) ** 2 <= _Z**2 * variance]
+    return Estimate(float(probability), float(plausible.min()), float(plausible.max()))
 
 
 def is_ahead(ours: np.ndarray, theirs: np.ndarray, candidates: int) -> bool:
@@ -61,19 +84,31 @@ def is_ahead(ours: np.ndarray, theirs: np.ndarray, candidates: int) -> bool:
 
     Ours is the best of so many `candidates`, any of which might have been lucky; Bonferroni's correction allows for it.
     """
-    known = ~np.isnan(ours + theirs)
-    if known.sum() < _FEWEST_SEEDS_TO_JUDGE:
+    known = ~np.isnan(ours) & ~np.isnan(theirs)
+    seeds = known.sum()
+    if seeds < _FEWEST_SEEDS_TO_JUDGE:
         return False
-    values = np.stack([ours[known], theirs[known]]).round(9)  # rounding error breaks no tie
-    in_order = np.sort(values, axis=None)
-    ranks = (in_order.searchsorted(values, "left") + in_order.searchsorted(values, "right")) / 2
-    leads = ranks[0] - ranks[1]
-    error = leads.std(ddof=1) / np.sqrt(len(leads))
-    needed = stdtrit(len(leads) - 1, 1 - 0.025 / candidates)
-    lead = (leads.sum() - 1) / len(leads)  # a continuity correction, as sums of these ranks go in steps of 2
-    return bool(lead > needed * error)
+    ours = _rounded(ours[known])
+    theirs = _rounded(theirs[known])
+    pooled = np.concatenate([ours, theirs])
+    differences = _ranks_among(pooled, ours) - _ranks_among(pooled, theirs)
+    mean = (differences.sum() - 1) / seeds  # a continuity correction, as the sum goes in steps of 2
+    standard_error = differences.std(ddof=1) / np.sqrt(seeds)
+    critical_t = stdtrit(seeds - 1, 1 - _TAIL / candidates)
+    return bool(mean > critical_t * standard_error)
 
 
 def steps_to_reach(steps: np.ndarray, scores: np.ndarray, criterion: float) -> np.ndarray:
     """For curves [members, points]: the steps at the first point that reaches the criterion, or infinity."""
     return np.where(scores >= criterion, steps, np.inf).min(axis=1)
+
+
+def _rounded(values: np.ndarray) -> np.ndarray:
+    """So that rounding error breaks no tie."""
+    return values.round(9)
+
+
+def _ranks_among(others: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """How many of `others` each value exceeds, with a tie counting half."""
+    others = np.sort(others)
+    return (others.searchsorted(values, "left") + others.searchsorted(values, "right")) / 2
