@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import softmax
+from scipy.stats import fisher_exact
 from test_agents import MAZE, task_of
 from test_task_files import grid, load
 
@@ -171,25 +172,43 @@ def russek_s_test(study, agent, animals, changes=None):
     return np.array(rewards), test.task.evaluate(solver.greedy(np.median(values, axis=0)))
 
 
-@pytest.mark.parametrize(
-    ("study", "best_reward", "passing"),
-    [
-        ("sr_latent", 10, ["sr_td", "sr_mb", "sr_dyna, little replay", "sr_dyna"]),
-        ("sr_detour", 10, ["sr_mb", "sr_dyna"]),
-        ("sr_revaluation", 20, ["sr_dyna"]),
-    ],
-)
-@pytest.mark.parametrize("agent", ["sr_td", "sr_mb", "sr_dyna, little replay", "sr_dyna"])
-def test_russek_s_three_tasks(study, best_reward, passing, agent):
+def agrees_with_the_manual(passed, published_percent):
+    """Whether these animals, and the 200 of docs/published.md, could have one pass rate (Fisher's exact test).
+
+    Of 7 animals, two exceptions to a published 0 or 100 are too many. Of 60, a published 66 allows 26 to 52 passes.
+    """
+    published = 2 * published_percent
+    counts = [[passed.sum(), (~passed).sum()], [published, 200 - published]]
+    return fisher_exact(counts).pvalue > 0.001
+
+
+SR_AGENTS = ["sr_td", "sr_mb", "sr_dyna, little replay", "sr_dyna"]
+PERCENT_THAT_PASS = {  # as in docs/published.md, in the order of SR_AGENTS
+    "sr_latent": [96, 100, 90, 100],
+    "sr_detour": [0, 66, 0, 100],
+    "sr_revaluation": [0, 0, 0, 100],
+}
+
+
+@pytest.mark.parametrize(("study", "best_reward"), [("sr_latent", 10), ("sr_detour", 10), ("sr_revaluation", 20)])
+@pytest.mark.parametrize("agent", SR_AGENTS)
+def test_russek_s_three_tasks(study, best_reward, agent):
+    percent = PERCENT_THAT_PASS[study][SR_AGENTS.index(agent)]
+    should_pass = percent > 50
     animals = 60 if (study, agent) == ("sr_detour", "sr_mb") else 7  # the one case in which animals differ much
     rewards, of_the_median = russek_s_test(study, agent, animals)
-    assert np.isclose(of_the_median, best_reward) == (agent in passing)
-    assert (np.isclose(rewards, best_reward).mean() > 0.5) == (agent in passing)
+    passed = np.isclose(rewards, best_reward)
+    assert np.isclose(of_the_median, best_reward) == should_pass
+    # For the detour, a half lies 2.6 standard errors below sr_mb's 66%, and 4 above its 27% without `drop_blocked`.
+    assert (passed.mean() > 0.5) == should_pass
+    assert agrees_with_the_manual(passed, percent), f"{passed.sum()} of {animals} passed"
 
 
 def test_sr_mb_needs_to_drop_blocked_moves_for_the_detour():
     rewards, of_the_median = russek_s_test("sr_detour", "sr_mb", 30, {"tabular.drop_blocked": 0})
     assert of_the_median < 5 and rewards.mean() < 5
+    passed = np.isclose(rewards, 10)
+    assert agrees_with_the_manual(passed, 27), f"{passed.sum()} of 30 passed"
 
 
 def test_dropping_blocked_moves_against_a_plain_inverse():
