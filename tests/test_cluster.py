@@ -31,6 +31,10 @@ def trains_with(job, workers):
     )
 
 
+def learns(job):
+    job.until(lambda: latest("run", "exact_reward") >= 26.5, "the task to be learned")
+
+
 def test_hosts_join_are_cut_off_and_die(network):
     head, second, third = (network.host() for _ in range(3))
     network.start_ray(head, second)
@@ -66,6 +70,7 @@ def test_hosts_join_are_cut_off_and_die(network):
     network.start_ray(third)
     trains_with(job, 2)
 
+    learns(job)
     job.interrupt()
     assert summary("run")["reward_per_episode"] >= 26.5
     assert summary("run")["steps_by_host"].keys() == {host.address for host in network.hosts}
@@ -75,18 +80,23 @@ def test_hosts_join_are_cut_off_and_die(network):
 @pytest.mark.long
 def test_work_shares_a_cluster_and_survives_a_host_and_the_head(network):
     head, second, third = (network.host() for _ in range(3))
-    network.start_ray(head, second, third)
+    network.start_ray(head)
     run = head.launch("a3c --workers 1 --steps 1e10 --out run --address 10.77.0.1:6379")
+    # With the head's only CPU taken, the study cannot finish there while the other hosts are still starting up.
+    run.until(lambda: head.titled("ray::WorkerHost"), "the run's worker")
+    network.start_ray(second, third)
     baselines = head.launch("baselines --methods q_learning,sarsa --seeds 150 --out baselines")
-    # The run's worker may hold either host's only CPU.
     busy = baselines.until(lambda: [host for host in (second, third) if host.titled("ray::call")], "a task on a host")
     busy[0].kill()
     baselines.ends()
+
+    trains_with(run, 1)
+    learns(run)
+    next(process for process in head.processes() if process.name() == "gcs_server").kill()
+    # This takes up some of the 20 s for which the run waits for its head.
     serial = distmaze.run_baselines(methods="q_learning,sarsa", seeds=150, serial=True).folder
     assert pd.read_csv("baselines/curves.csv").equals(pd.read_csv(serial / "curves.csv"))
 
-    trains_with(run, 1)
-    next(process for process in head.processes() if process.name() == "gcs_server").kill()
     assert "--resume run" in run.ends(2)
     steps = distmaze.load_run("run").read_checkpoint().state.steps
     resumed = distmaze.train(resume="run", serial=True, steps=steps + 100_000)

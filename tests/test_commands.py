@@ -107,6 +107,7 @@ def test_kills_of_a_worker_the_server_and_the_driver(machine):
         job.until(lambda: len(curve("run")) > rows and latest("run", "workers") == 2, "more training")
 
     job.until(lambda: latest("run", "exact_reward") > 26.5, "learning")
+    learned_at = len(curve("run")) - 1
     machine.titled("ray::WorkerHost")[0].kill()
     job.says("A worker was lost")
     goes_on()
@@ -119,10 +120,10 @@ def test_kills_of_a_worker_the_server_and_the_driver(machine):
     assert distmaze.load_run("run").agent.evaluate().reward > 20
 
     steps, job = latest("run", "steps"), machine.launch("a3c --resume run --workers 3")
-    job.until(lambda: latest("run", "steps") > steps, "the resumed run")
+    job.until(lambda: latest("run", "steps") > steps and latest("run", "workers") == 3, "the resumed run")
     job.interrupt(signal.SIGTERM)
     rows = pd.DataFrame(curve("run"))
-    assert (np.diff(rows.steps) > 0).all() and (rows.exact_reward[2:] > 20).all()
+    assert (np.diff(rows.steps) > 0).all() and (rows.exact_reward[learned_at:] > 20).all()
     assert (summary("run")["steps"], summary("run")["workers"]) == (rows.steps.iloc[-1], 3)
     leaves_nothing(machine)
 
