@@ -131,7 +131,7 @@ def test_files_as_people_save_them(text):
         ("textures =", "texturs =", "unknown key 'texturs'; did you mean 'textures'"),
         ('"nosepoke"', '"nosepok"', r"rule 1.when.action: .* did you mean 'nosepoke'"),
         ("chamber = 5", "chamber = 9", "rule 2.when.chamber: no chamber is named '9'"),
-        ("reward = 1,", "chance = 0.5,", "rule 1: the chances .* sum to 0.5"),
+        ("reward = 1,", "chance = 0.5,", "rule 1: the probabilities .* sum to 0.5"),
         ("reward = 1,", "reward = nan,", "rule 1.then 1.reward: .*finite"),
         ("reward = 1,", "reward = true,", "rule 1.then 1.reward"),
         ('chamber = 5, texture = "B"', 'chamber = 3, texture = "A"', "rule 2: can never match, .*rule 1"),

@@ -157,7 +157,7 @@ def test_drifting_chances_are_a_reflected_random_walk():
         (steps := Learner(task, "td0", policy=left).simulate(episodes=1500))["episode"], steps["reward"]
     )
     assert stats.ks_2samp(totals, (random.random(np.shape(walk)) < walk).sum(axis=0)).pvalue > 1e-3
-    with pytest.raises(DistmazeError, match="nothing about it is exact"):
+    with pytest.raises(DistmazeError, match="it has no exact values"):
         task.evaluate(left)
     summary = distmaze.train(task, serial=True, steps=50_000).summary
     assert summary["score"] is None and summary["reward_interval"]
@@ -198,7 +198,7 @@ def test_expressions(reward, optimum):
         ("REWARD", "n = 1", "compare with =="),
         ("REWARD", "1 / (2 - n)", "reward: should be a finite number.*met in chamber box, n 2"),
         ("REWARD", "9 ** 9 ** 9", "finite"),
-        ("REWARD", "flip(n)", "a chance is not between 0 and 1"),
+        ("REWARD", "flip(n)", "a probability is not between 0 and 1"),
         ('"REWARD", n = "n + 1 if n < 3 else n"', '1, n = "n + 2"', "gives a value that n cannot have"),
         ("when = {}", 'when = { if = "flip(0.5)" }', "only in `then`"),
         (
@@ -290,7 +290,7 @@ def test_drawings(drawing, length):
     assert drawn(drawing).references.optimal_length == length
 
 
-@pytest.mark.parametrize(("drawing", "message"), [("#S.+G#", "floor or wall"), ("SxyG", "one a character")])
+@pytest.mark.parametrize(("drawing", "message"), [("#S.+G#", "floor or wall"), ("SxyG", "one per character")])
 def test_a_drawing_that_could_be_read_two_ways_is_refused(drawing, message):
     with pytest.raises(DistmazeError, match=message):
         drawn(drawing)

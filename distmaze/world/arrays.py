@@ -5,7 +5,7 @@ import io
 import re
 import zlib
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 from zipfile import BadZipFile
 
 import numpy as np
@@ -13,39 +13,50 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from distmaze.errors import DistmazeError, whole_number
-from distmaze.world.model import Outcomes, build_model, check_size, runs
+from distmaze.world.model import Outcomes, build_model, check_size, joined_ranges
 from distmaze.world.task import Task
 
 STORED = "# Written by task_from_arrays.\n"
 
 
+class _Arrays(NamedTuple):
+    """The checked arguments of `task_from_arrays`. A stored task holds them under these names."""
+
+    row: np.ndarray  # [outcomes] state * actions + action
+    following: np.ndarray  # [outcomes] the next state
+    chance: np.ndarray  # [outcomes]
+    reward: np.ndarray  # [outcomes]
+    start: np.ndarray  # [states] probabilities
+    terminal: np.ndarray  # the numbers of the terminal states
+    shown: np.ndarray  # [states] observations
+    actions: np.ndarray  # their number, as an array with no axes
+
+
 def task_from_outcomes(name: str, outcomes: Outcomes, start: np.ndarray, actions: int, steps: int) -> Task:
-    """A task whose `outcomes` cover the states' rows, and whose first state is drawn by `start`."""
+    """A task with these `outcomes` of each state and action, whose first state has the probabilities `start`."""
     states = len(start)
     check_size(states, len(outcomes.row), steps)
-    first = np.flatnonzero(start)
-    nothing = np.zeros(len(first))
-    opening = Outcomes(np.full(len(first), states * actions), first, start[first], nothing, nothing > 0)
+    start_row = states * actions
+    first_states = np.flatnonzero(start)
+    opening = Outcomes(
+        row=np.full(len(first_states), start_row),
+        state=first_states,
+        chance=start[first_states],
+        reward=np.zeros(len(first_states)),
+        ends=np.zeros(len(first_states), bool),
+    )
     joined = Outcomes(*(np.concatenate(pair) for pair in zip(outcomes, opening, strict=True)))
-    totals = np.bincount(joined.row, joined.chance, minlength=states * actions + 1)
-    for row in np.flatnonzero(~(np.abs(totals - 1) < 1e-6))[:1]:
-        place = "the start" if row == states * actions else f"state {row // actions}, action {row % actions}"
-        raise DistmazeError(f"{name}: the chances of {place} sum to {totals[row]:.7g}; make them sum to 1")
+
+    totals = np.bincount(joined.row, joined.chance, minlength=start_row + 1)
+    sums_to_one = np.abs(totals - 1) < 1e-6
+    if not sums_to_one.all():
+        row = sums_to_one.argmin()
+        place = "the start" if row == start_row else f"state {row // actions}, action {row % actions}"
+        raise DistmazeError(f"{name}: the probabilities of {place} sum to {totals[row]:.7g}; make them sum to 1")
     if joined.chance.min() < 0 or not np.isfinite(joined.reward).all() or steps < 1:
-        raise DistmazeError(f"{name}: chances must not be negative, rewards must be finite, steps at least 1")
-    return Task(name, build_model(joined, states, actions, steps), tuple(map(str, range(actions))))
-
-
-def _by_row(given: Any, what: str) -> sparse.csr_array:
-    """[states x actions, states], from a dense array or any of the sparse forms."""
-    if isinstance(given, list | tuple) and given and all(map(sparse.issparse, given)):
-        return sparse.csr_array(sparse.hstack(given).reshape(-1, given[0].shape[1]))
-    table: Any = given if sparse.issparse(given) else np.asarray(given, float)
-    if not (table.ndim == 2 and sparse.issparse(table)) and not (
-        table.ndim == 3 and table.shape[0] == table.shape[2] > 0
-    ):
-        raise DistmazeError(f"{what} must have shape [states, actions, states], not {table.shape}")
-    return sparse.csr_array(table.reshape((-1, table.shape[-1])), copy=True)
+        raise DistmazeError(f"{name}: probabilities must not be negative, rewards must be finite, steps at least 1")
+    action_names = tuple(str(action) for action in range(actions))
+    return Task(name, build_model(joined, states, actions, steps), action_names)
 
 
 def task_from_arrays(
@@ -58,79 +69,149 @@ def task_from_arrays(
     observations: ArrayLike | None = None,
     name: str = "arrays",
 ) -> Task:
-    """A task from arrays.
+    """Make a task from the arrays of a finite Markov decision process.
 
-    transitions: [states, actions, states] chances. A state with fewer actions leaves its last rows zero. If sparse,
-        it may also be a list with a [states, states] matrix for each action, or one of [states x actions, states].
-    rewards: [states, actions], or like `transitions`, by where the action leads.
-    start: a state, or [states] chances.
-    terminal: the numbers of the states whose arrival ends the episode; their own rows are ignored.
-    observations: [states] numbers from 0, for what the agent is shown; by default, the state.
+    Args:
+        transitions: [states, actions, states] probabilities. A state with fewer actions leaves its last rows zero.
+            If sparse, it may also be a list with a [states, states] matrix for each action, or one matrix of
+            [states x actions, states].
+        rewards: [states, actions]; or like `transitions`, if the reward depends on where the action leads.
+        start: The number of the first state, or [states] probabilities.
+        steps: The episode's time limit.
+        terminal: The numbers of the states in which arriving ends the episode. Their own rows are ignored.
+        observations: [states] numbers from 0, for what the agent is shown. By default it is shown the state.
+        name: The task's name in messages and results.
+
+    Returns:
+        A `Task`, which can be used wherever one from `load_task` can.
     """
     try:
-        moves = _by_row(transitions, "transitions")
-        moves.eliminate_zeros()
-        row, following = (moves := moves.tocoo()).coords
-        states, (actions, spare) = moves.shape[1], divmod(moves.shape[0], moves.shape[1])
-        if spare or not actions:
-            raise DistmazeError(f"sparse transitions must have shape [states x actions, states], not {moves.shape}")
-        if not isinstance(rewards, list | tuple) or not any(map(sparse.issparse, rewards)):
-            rewards = rewards if sparse.issparse(rewards) else np.asarray(rewards, float)
-        if getattr(rewards, "shape", None) == (states, actions):
-            paid = sparse.coo_array(rewards).toarray().ravel()[row]
-        elif (by_outcome := _by_row(rewards, "rewards")).shape == moves.shape:
-            paid = by_outcome[row, following]
-        else:
-            raise DistmazeError(f"rewards must have shape {(states, actions)} or that of transitions")
-        opening, final = (
-            np.asarray(np.arange(states) == start if np.ndim(start) == 0 else start, float),
-            np.asarray(terminal),
-        )
+        moves = _read_transitions(transitions)
+        rows, states = moves.shape
+        paid = _read_rewards(rewards, moves)
+        start_probabilities = np.asarray(np.arange(states) == start if np.ndim(start) == 0 else start, float)
+        terminal = np.asarray(terminal)
     except (TypeError, ValueError) as error:
-        raise DistmazeError(
-            f"{name}: transitions, rewards and start must be arrays of numbers ({error!s:.80})"
-        ) from None
-    if final.dtype == bool or not np.isin(final, np.arange(states)).all() or opening.shape != (states,):
+        problem = f"transitions, rewards and start must be arrays of numbers ({error!s:.80})"
+        raise DistmazeError(f"{name}: {problem}") from None
+    terminals_are_states = terminal.dtype != bool and np.isin(terminal, np.arange(states)).all()
+    if not terminals_are_states or start_probabilities.shape != (states,):
         raise DistmazeError(f"`start` and `terminal` must refer to states by their numbers, 0 to {states - 1}")
     shown = np.arange(states) if observations is None else np.asarray(observations)
     if shown.shape != (states,) or not np.array_equal(np.unique(shown), np.arange(shown.max() + 1)):
         raise DistmazeError("observations must give each state a number, using all from 0 to the largest")
-    arrays = {"row": row, "following": following, "chance": moves.data.astype(float), "reward": paid.astype(float)}
-    arrays |= {
-        "start": opening,
-        "terminal": final.astype(int),
-        "shown": shown.astype(int),
-        "actions": np.array(actions),
-    }
-    file, steps = io.BytesIO(), whole_number(steps, "steps", 1)
-    np.savez(file, **arrays)
-    text = f'{STORED}steps = {steps}\narrays = "{base64.b64encode(zlib.compress(file.getvalue(), 1)).decode()}"\n'
-    return replace(_assembled(name, steps, **arrays), text=text)
+    steps = whole_number(steps, "steps", 1)
+
+    row, following = moves.coords
+    arrays = _Arrays(
+        row=row,
+        following=following,
+        chance=moves.data.astype(float),
+        reward=paid.astype(float),
+        start=start_probabilities,
+        terminal=terminal.astype(int),
+        shown=shown.astype(int),
+        actions=np.array(rows // states),
+    )
+    return replace(_build_task(name, steps, arrays), text=_as_text(arrays, steps))
+
+
+def _read_transitions(transitions: Any) -> sparse.coo_array:
+    """[states x actions, states], with an entry for each outcome that is possible."""
+    moves = _by_row(transitions, "transitions")
+    moves.eliminate_zeros()
+    rows, states = moves.shape
+    actions, remainder = divmod(rows, states)
+    if remainder or not actions:
+        raise DistmazeError(f"sparse transitions must have shape [states x actions, states], not {moves.shape}")
+    return moves.tocoo()
+
+
+def _read_rewards(rewards: Any, moves: sparse.coo_array) -> np.ndarray:
+    """The reward of each entry of `moves`."""
+    rows, states = moves.shape
+    by_action_shape = (states, rows // states)
+    row, following = moves.coords
+    has_sparse_parts = isinstance(rewards, list | tuple) and any(map(sparse.issparse, rewards))
+    if not (has_sparse_parts or sparse.issparse(rewards)):
+        rewards = np.asarray(rewards, float)
+    if not has_sparse_parts and rewards.shape == by_action_shape:
+        return sparse.coo_array(rewards).toarray().ravel()[row]
+    by_outcome = _by_row(rewards, "rewards")
+    if by_outcome.shape != moves.shape:
+        raise DistmazeError(f"rewards must have shape {by_action_shape} or that of transitions")
+    return by_outcome[row, following]
+
+
+def _by_row(given: Any, what: str) -> sparse.csr_array:
+    """[states x actions, states], from a dense array or any of the sparse forms."""
+    if isinstance(given, list | tuple) and given and all(map(sparse.issparse, given)):
+        states = given[0].shape[1]
+        return sparse.csr_array(sparse.hstack(given).reshape(-1, states))
+    table: Any = given if sparse.issparse(given) else np.asarray(given, float)
+    is_by_row = table.ndim == 2 and sparse.issparse(table)
+    is_by_state = table.ndim == 3 and table.shape[0] == table.shape[2] > 0
+    if not (is_by_row or is_by_state):
+        raise DistmazeError(f"{what} must have shape [states, actions, states], not {table.shape}")
+    return sparse.csr_array(table.reshape((-1, table.shape[-1])), copy=True)
+
+
+def _as_text(arrays: _Arrays, steps: int) -> str:
+    """The task file that `stored_task` reads."""
+    file = io.BytesIO()
+    np.savez(file, **arrays._asdict())
+    encoded = base64.b64encode(zlib.compress(file.getvalue(), 1)).decode()
+    return f'{STORED}steps = {steps}\narrays = "{encoded}"\n'
 
 
 def stored_task(text: str, steps: int | None) -> Task:
+    """The task in a file that `task_from_arrays` wrote. `steps` replaces its time limit."""
+    damaged = DistmazeError("its arrays are damaged; restore it from a copy")
+    found = re.fullmatch(r'steps = (?P<steps>\d+)\s+arrays = "(?P<arrays>[^"]*)"\s*', text.removeprefix(STORED))
+    if not found:
+        raise damaged
     try:
-        found = re.fullmatch(r'steps = (\d+)\s+arrays = "([^"]*)"\s*', text.removeprefix(STORED))
-        packed = zlib.decompressobj().decompress(base64.b64decode(found[2]), 2**31)  # type: ignore[index]
-        return _assembled("arrays", steps or int(found[1]), **np.load(io.BytesIO(packed), allow_pickle=False))  # type: ignore[index]
+        archive = zlib.decompressobj().decompress(base64.b64decode(found["arrays"]), max_length=2**31)
+        arrays = _Arrays(**np.load(io.BytesIO(archive), allow_pickle=False))
+        return _build_task("arrays", steps or int(found["steps"]), arrays)
     except (TypeError, ValueError, IndexError, OSError, EOFError, zlib.error, BadZipFile) as error:
-        raise DistmazeError("its arrays are damaged; restore it from a copy") from error
+        raise damaged from error
 
 
-def _assembled(name: str, steps: int, **arrays: np.ndarray) -> Task:
-    start, final, shown, actions = arrays["start"], arrays["terminal"], arrays["shown"], int(arrays["actions"])
-    kept = ~np.isin(arrays["row"] // actions, final)
-    resting = (final[:, None] * actions + np.arange(actions)).ravel()
-    stays = {"row": resting, "following": resting // actions, "chance": np.ones(len(resting)), "reward": 0.0 * resting}
-    row, following, chance, reward = (np.append(arrays[key][kept], more) for key, more in stays.items())
-    counts = np.bincount(row, minlength=len(start) * actions)
-    offered = np.arange(actions) < actions - np.argmax(counts.reshape(-1, actions)[:, ::-1] > 0, axis=1, keepdims=True)
-    source = (np.arange(len(start))[:, None] * actions + np.arange(actions) * offered).ravel()
-    entry, owner = runs((counts.cumsum() - counts)[source], counts[source])
-    entry = np.argsort(row, kind="stable")[entry]
-    outcomes = Outcomes(owner, following[entry], chance[entry], reward[entry], np.isin(following[entry], final))
-    task = task_from_outcomes(name, outcomes, start, actions, steps)
-    model = task.model._replace(offered=offered).showing(shown)
-    if (model.offered[shown] != offered).any():
+def _build_task(name: str, steps: int, arrays: _Arrays) -> Task:
+    states, actions = len(arrays.start), int(arrays.actions)
+    given = _with_absorbing_terminals(arrays)
+    counts = np.bincount(given.row, minlength=states * actions)
+
+    # A state offers its actions up to the last that has an outcome. The others repeat action 0.
+    has_outcomes = counts.reshape(-1, actions) > 0
+    unused_at_end = np.argmax(has_outcomes[:, ::-1], axis=1, keepdims=True)
+    offered = np.arange(actions) < actions - unused_at_end
+    source_action = np.where(offered, np.arange(actions), 0)
+    source_row = (np.arange(states)[:, None] * actions + source_action).ravel()
+
+    row_starts = counts.cumsum() - counts
+    sorted_entry, row = joined_ranges(row_starts[source_row], counts[source_row])
+    entry = np.argsort(given.row, kind="stable")[sorted_entry]
+    outcomes = Outcomes(row, given.state[entry], given.chance[entry], given.reward[entry], given.ends[entry])
+
+    task = task_from_outcomes(name, outcomes, arrays.start, actions, steps)
+    model = task.model._replace(offered=offered).showing(arrays.shown)
+    if (model.offered[arrays.shown] != offered).any():
         raise DistmazeError("states that share an observation must have the same number of actions")
     return replace(task, model=model)
+
+
+def _with_absorbing_terminals(arrays: _Arrays) -> Outcomes:
+    """The outcomes, with every action of a terminal state leading back to it for no reward."""
+    actions = int(arrays.actions)
+    kept = ~np.isin(arrays.row // actions, arrays.terminal)
+    terminal_rows = (arrays.terminal[:, None] * actions + np.arange(actions)).ravel()
+    following = np.append(arrays.following[kept], terminal_rows // actions)
+    return Outcomes(
+        row=np.append(arrays.row[kept], terminal_rows),
+        state=following,
+        chance=np.append(arrays.chance[kept], np.ones(len(terminal_rows))),
+        reward=np.append(arrays.reward[kept], np.zeros(len(terminal_rows))),
+        ends=np.isin(following, arrays.terminal),
+    )

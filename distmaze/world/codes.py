@@ -14,7 +14,7 @@ from distmaze.world.task import Task, matching
 
 MIN_DEFAULT_CELLS, MAX_DEFAULT_CELLS = 20, 256
 MAX_CODE_ENTRIES = 2**29  # 2 GiB
-_FADING = 0.7
+_FADING = 0.7  # of a place field, per step into chambers that are new to the agent
 _RESOLUTION = 1000  # rates that agree to three decimals count as the same
 
 
@@ -31,6 +31,7 @@ class Codes(NamedTuple):
 
     @property
     def width(self) -> int:
+        """The number of input units."""
         return self.place.shape[1] + self.context.shape[1]
 
     @property
@@ -39,9 +40,11 @@ class Codes(NamedTuple):
         return {"place": self.place, "context": self.context} if self.context.size else {}
 
     def rates(self, observations: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """[observations, input units] the input for some observations, or by default all."""
         return np.hstack([self.place[self.place_row[observations]], self.context[self.context_row[observations]]])
 
     def mean(self) -> np.ndarray:
+        """[input units] each one's mean rate over the rows of its table."""
         return np.concatenate([self.place.mean(axis=0), self.context.mean(axis=0)])
 
     def shared(self) -> int:
@@ -51,47 +54,68 @@ class Codes(NamedTuple):
 
 
 def make_codes(task: Task, settings: InputSettings, seed: int, stored: Mapping[str, np.ndarray] | None = None) -> Codes:
-    """Codes are fixed by the task and the seed.
+    """The input codes of a task, which are fixed by the seed.
 
     `stored` holds what `Codes.drawn` gave earlier, since another numpy may draw other numbers from a seed.
     """
     layout = task.layout
     if layout is None:
         return _one_hot(np.arange(task.observations), task.observations)
-    parts = layout.observation_parts
+    parts = tuple(layout.observation_parts.T)
     shape = tuple(layout.variables[number].size for number in layout.shown)
     if settings.code == "one_hot":
-        return _one_hot(np.ravel_multi_index(tuple(parts.T), shape), int(np.prod(shape)))
-    cells = settings.place_cells or int(np.clip(shape[0], MIN_DEFAULT_CELLS, MAX_DEFAULT_CELLS))
-    _check_entries(shape[0] * cells, "lower input.place_cells")
-    place = stored["place"] if stored else place_fields(layout, cells, settings.tuning, generator(seed, "codes"))
-    context = stored["context"] if stored else _contexts(layout, settings.texture_units, generator(seed, "codes", 1))
-    if (len(place), len(context)) != (shape[0], np.prod(shape[1:])):
+        return _one_hot(np.ravel_multi_index(parts, shape), int(np.prod(shape)))
+
+    chambers, *context_shape = shape
+    chamber, *context_parts = parts
+    cells = settings.place_cells or int(np.clip(chambers, MIN_DEFAULT_CELLS, MAX_DEFAULT_CELLS))
+    _check_entries(chambers * cells, "lower input.place_cells")
+    if stored:
+        place = stored["place"]
+        context = stored["context"]
+    else:
+        place = place_fields(layout, cells, settings.tuning, generator(seed, "codes"))
+        context = _contexts(layout, settings.texture_units, generator(seed, "codes", 1))
+    if len(place) != chambers or len(context) != np.prod(context_shape):
         raise DistmazeError(f"the stored input codes are not those of {task.name}; put back the run's original files")
-    context_row = np.ravel_multi_index(tuple(parts.T[1:]), shape[1:])
-    return Codes(place, context, parts[:, 0].astype(np.uint32), context_row.astype(np.uint32))
+    context_row = np.ravel_multi_index(context_parts, context_shape)
+    return Codes(place, context, chamber.astype(np.uint32), context_row.astype(np.uint32))
 
 
 def carried_codes(codes: Codes, old: Task, new: Task, settings: InputSettings, seed: int) -> Codes:
     """An agent's place and texture codes for another maze: what has the same name keeps its rates."""
-    before, now = old.layout, new.layout
-    assert before and now
-    known = matching(now.maze.chambers.names, before.maze.chambers.names)
-    place, filled = codes.place[known] * (known >= 0)[:, None], known >= 0
-    while (edge := np.flatnonzero(~filled & filled[now.maze.links].any(axis=1))).size:  # fields fade into new chambers
-        beside = now.maze.links[edge]
-        place[edge] = _FADING * place[beside].sum(axis=1) / filled[beside].sum(axis=1, keepdims=True)
-        filled[edge] = True
-    place[place < 1e-6] = 0
-
-    shown = [[(one.name, one.values.names, one.is_set) for one in layout.cues] for layout in (before, now)]
-    if shown[0] != shown[1]:
+    assert old.layout and new.layout
+    if _cue_names(old.layout) != _cue_names(new.layout):
         raise DistmazeError(f"the agent does not fit {new.name}; show it the same variables, with the same values")
-    units, known = settings.texture_units, matching(now.textures, before.textures)
-    novel = generator(seed, "codes", 2).random((len(known), units))
-    learned = codes.context[known * (len(codes.context) // len(before.textures)), :units]
-    context = _with_cues(np.where(known[:, None] >= 0, learned, novel), now)
-    return make_codes(new, settings, seed, {"place": place, "context": context})
+    place = _carried_place_fields(codes.place, old.layout.maze, new.layout.maze)
+
+    units = settings.texture_units
+    old_texture = matching(new.layout.textures, old.layout.textures)
+    rows_per_texture = len(codes.context) // len(old.layout.textures)
+    familiar_rates = codes.context[old_texture * rows_per_texture, :units]
+    novel_rates = generator(seed, "codes", 2).random((len(old_texture), units))
+    texture_rates = np.where(old_texture[:, None] >= 0, familiar_rates, novel_rates)
+    return make_codes(new, settings, seed, {"place": place, "context": _with_cues(texture_rates, new.layout)})
+
+
+def _cue_names(layout: Layout) -> list[tuple[str, tuple[str, ...], bool]]:
+    return [(cue.name, cue.values.names, cue.is_set) for cue in layout.cues]
+
+
+def _carried_place_fields(fields: np.ndarray, old: Maze, new: Maze) -> np.ndarray:
+    """[new chambers, cells] the old fields, fading into the chambers that are new."""
+    old_chamber = matching(new.chambers.names, old.chambers.names)
+    filled = old_chamber >= 0
+    place = fields[old_chamber] * filled[:, None]
+    while True:
+        frontier = np.flatnonzero(~filled & filled[new.links].any(axis=1))
+        if not frontier.size:
+            break
+        neighbours = new.links[frontier]
+        place[frontier] = _FADING * place[neighbours].sum(axis=1) / filled[neighbours].sum(axis=1, keepdims=True)
+        filled[frontier] = True
+    place[place < 1e-6] = 0
+    return place
 
 
 def _check_entries(entries: int, remedy: str) -> None:
@@ -101,15 +125,20 @@ def _check_entries(entries: int, remedy: str) -> None:
 
 def _one_hot(unit: np.ndarray, units: int) -> Codes:
     _check_entries(units * units, "use place cells, or a tabular method")
-    nothing = np.zeros((1, 0), np.float32)
-    return Codes(np.eye(units, dtype=np.float32), nothing, unit.astype(np.uint32), np.zeros(len(unit), np.uint32))
+    return Codes(
+        place=np.eye(units, dtype=np.float32),
+        context=np.zeros((1, 0), np.float32),
+        place_row=unit.astype(np.uint32),
+        context_row=np.zeros(len(unit), np.uint32),
+    )
 
 
 def _contexts(layout: Layout, units: int, random: np.random.Generator) -> np.ndarray:
     """Each unit ranks the textures in its own order, and gives each rank a rate of its own band."""
     count = len(layout.textures)
     rank = random.permuted(np.tile(np.arange(count)[:, None], units), axis=0)
-    return _with_cues((rank + random.uniform(0, 0.25, rank.shape)) / (count - 0.75), layout)
+    jittered = rank + random.uniform(0, 0.25, rank.shape)
+    return _with_cues(jittered / (count - 0.75), layout)
 
 
 def _with_cues(rates: np.ndarray, layout: Layout) -> np.ndarray:
@@ -128,11 +157,15 @@ def place_fields(layout: Layout, cells: int, tuning: str, random: np.random.Gene
     # A field reaches at least the farthest chamber that it is nearest to, so all are covered.
     reach = np.zeros(cells)
     np.maximum.at(reach, owner, np.where(np.isfinite(nearest), nearest, 0))
-    fields /= ((reach + 0.5) * random.uniform(1, 3, cells)).astype(np.float32)
+    radius = (reach + 0.5) * random.uniform(1, 3, cells)
+    # The table may take gigabytes, so the distances become rates in place.
+    fields /= radius.astype(np.float32)
     with np.errstate(over="ignore"):
-        if tuning == "gaussian":
-            np.exp2(np.negative(np.square(fields, out=fields), out=fields), out=fields)
-        else:
+        if tuning == "gaussian":  # 2^(-d^2)
+            np.square(fields, out=fields)
+            np.negative(fields, out=fields)
+            np.exp2(fields, out=fields)
+        else:  # 1 / (1 + exp(4 (d - 1)))
             fields -= 1
             fields *= 4
             np.exp(fields, out=fields)
@@ -151,17 +184,23 @@ def _distances_from_centres(
     that no episode visits come last, or a maze's closed pockets would use up the cells.
     """
     chambers = len(maze.chambers)
-    distances, queue = np.empty((cells, chambers), np.float32), np.empty(chambers, np.int32)
-    nearest, owner = np.full(chambers, np.inf, np.float32), np.zeros(chambers, int)
-    signature, favour = np.zeros(chambers, np.uint64), np.ones(chambers)
-    for cell, level in enumerate(random.random(cells)):
+    distances = np.empty((cells, chambers), np.float32)
+    queue = np.empty(chambers, np.int32)
+    nearest = np.full(chambers, np.inf, np.float32)
+    owner = np.zeros(chambers, int)
+    signature = np.zeros(chambers, np.uint64)  # a hash of each chamber's distances from the centres so far
+    favour = np.ones(chambers)
+    for cell, draw in enumerate(random.random(cells)):
         distance = distances[cell]
         if not nearest.any():  # every chamber has a cell, so the others go anywhere
-            path_distances(maze.links, int(level * chambers), distance, queue)
+            path_distances(maze.links, int(draw * chambers), distance, queue)
             continue
         gap = np.minimum(nearest, chambers)
-        weights = np.cumsum(favour * (gap * visited if gap[visited].any() else gap) ** 2)
-        path_distances(maze.links, int(weights.searchsorted(level * weights[-1], "right")), distance, queue)
+        if gap[visited].any():
+            gap = gap * visited
+        cumulative_weight = np.cumsum(favour * gap**2)
+        centre = int(cumulative_weight.searchsorted(draw * cumulative_weight[-1], "right"))
+        path_distances(maze.links, centre, distance, queue)
         owner[distance < nearest] = cell
         np.minimum(nearest, distance, out=nearest)
         if cells < chambers <= 16 * cells:  # with far fewer cells, nearly all chambers stay alike
@@ -178,5 +217,6 @@ def _fingerprints(rates: np.ndarray) -> np.ndarray:
 
 
 def _repeated(keys: np.ndarray) -> np.ndarray:
+    """Whether each key occurs more than once."""
     _, group, sizes = np.unique(keys, return_inverse=True, return_counts=True)
     return sizes[group] > 1

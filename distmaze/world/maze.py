@@ -16,6 +16,8 @@ MAX_MAP_CELLS = 2_000_000
 
 @dataclass(frozen=True)
 class Maze:
+    """Chambers, where they are drawn, and which are joined."""
+
     chambers: Vocabulary
     grid: np.ndarray  # [rows, columns] the chamber's number, or -1
     doors: np.ndarray  # [chambers, 4] where each direction leads; a wall leads back
@@ -23,6 +25,7 @@ class Maze:
 
     @property
     def is_graph(self) -> bool:
+        """Whether the task file gave a `[graph]`, so that moves need not follow the grid."""
         return self.links is not self.doors
 
     @property
@@ -31,51 +34,79 @@ class Maze:
         return np.argwhere(self.grid >= 0)
 
     def paint(self, per_chamber: np.ndarray) -> np.ndarray:
-        """A value a chamber laid out on the grid, with NaN between chambers."""
+        """Lay out one value per chamber on the grid, with NaN between chambers."""
         return np.where(self.grid >= 0, per_chamber[self.grid], np.nan)
 
 
+def _too_large() -> DistmazeError:
+    return DistmazeError(f"map: more than the limit of {MAX_MAP_CELLS:,} cells; draw a smaller one")
+
+
+def _is_character_map(rows: list[list[str]], starts: Container[str]) -> bool:
+    """Whether each character is a cell, as in `#S..G#`, and not each word, as in `S + + G`."""
+    words = {word for row in rows for word in row}
+    long_words = [word for word in words if len(word) > 1]
+    if any("#" in word for word in long_words):
+        return True
+    # With no walls to go by, the sign is a start chamber that occurs only within a word.
+    if any(len(row) != 1 for row in rows) or any(word in starts for word in words):
+        return False
+    return any(character in starts for word in long_words for character in word)
+
+
 def _cells(drawing: str, starts: Container[str]) -> tuple[list[list[str]], bool]:
-    """Rows of names, + for a chamber and . for none; and whether each character was a cell."""
+    """Rows of names, with + for an unnamed chamber and . for none; and whether each character was a cell."""
     if len(drawing.split(maxsplit=MAX_MAP_CELLS)) > MAX_MAP_CELLS:
-        raise DistmazeError(f"map: more than the limit of {MAX_MAP_CELLS:,} cells; draw a smaller one")
+        raise _too_large()
     lines = [line.strip() for line in drawing.splitlines() if line.strip()]
     rows = [line.split() for line in lines]
-    tokens = {token for row in rows for token in row}
-    unspaced = all(len(row) == 1 for row in rows) and not any(token in starts for token in tokens)
-    packed = any(
-        len(token) > 1 and ("#" in token or (unspaced and any(c in starts for c in token))) for token in tokens
-    )
-    if packed:
+    by_character = _is_character_map(rows, starts)
+    if by_character:
         if len(drawing) > 2 * MAX_MAP_CELLS:
-            raise DistmazeError(f"map: more than the limit of {MAX_MAP_CELLS:,} cells; draw a smaller one")
-        rows, tokens = [list(line) for line in lines], set("".join(lines))
-        letters = Counter(c for line in lines for c in line if c.isalnum())
-        if not tokens & set("#.+_-") and max(letters.values(), default=0) < 2:
-            raise DistmazeError("map: could be one chamber a row, or one a character; part the cells by spaces")
-    if {"#", ".", "+"} <= tokens or (packed and {".", " "} <= tokens):
+            raise _too_large()
+        rows = [list(line) for line in lines]
+    symbols = {cell for row in rows for cell in row}
+    if by_character and not symbols & set("#.+_-") and not any(map(str.isalnum, _repeated_cells(rows))):
+        raise DistmazeError("map: could be one chamber per row, or one per character; separate the cells by spaces")
+
+    meaning = dict.fromkeys(_floor_symbols(symbols, by_character), "+") | {"#": "."}
+    return [[meaning.get(cell, cell) for cell in row] for row in rows], by_character
+
+
+def _floor_symbols(symbols: set[str], by_character: bool) -> set[str]:
+    """The symbols that stand for an unnamed chamber, in a map that uses these."""
+    if {"#", ".", "+"} <= symbols or (by_character and {".", " "} <= symbols):
         raise DistmazeError("map: a dot could be floor or wall here; draw walls as #, and all the floor as dots")
-    floor = {" ", "_", "-"} if packed else set()
-    floor |= {"."} if "#" in tokens or (packed and not tokens & (floor | {"+"})) else set()
-    return [["+" if cell in floor else "." if cell == "#" else cell for cell in row] for row in rows], packed
+    floor = {"+", " ", "_", "-"} if by_character else {"+"}
+    has_no_other_floor = by_character and not symbols & floor
+    if "#" in symbols or has_no_other_floor:
+        floor.add(".")
+    return floor
 
 
-def read_maze(drawing: str, walls: Sequence[Sequence[str]], starts: Container[str] = ()) -> Maze:
-    rows, packed = _cells(drawing, starts)
-    repeated = {name for name, times in Counter(c for row in rows for c in row).items() if times > 1} if packed else ()
-    names: dict[str, None] = {}
+def _repeated_cells(rows: list[list[str]]) -> set[str]:
+    counts = Counter(cell for row in rows for cell in row)
+    return {cell for cell, count in counts.items() if count > 1}
+
+
+def _name_chambers(rows: list[list[str]], by_character: bool) -> Vocabulary:
+    """The chambers, row by row. A character that occurs more than once names a group of them."""
+    repeated = _repeated_cells(rows) if by_character else set()
+    names: dict[str, None] = {}  # an ordered set
     groups: dict[str, list[int]] = {}
-    for row, tokens in enumerate(rows, 1):
-        if len(tokens) != len(rows[0]):
-            remedy = "fill it out with #" if packed else "part cells by spaces, and write . where there is no chamber"
-            raise DistmazeError(f"map, row {row}: has {len(tokens)} cells but row 1 has {len(rows[0])}; {remedy}")
-        for column, token in enumerate(tokens, 1):
-            if token == ".":
+    for row, cells in enumerate(rows, 1):
+        if len(cells) != len(rows[0]):
+            remedy = "separate the cells by spaces, and write . where there is no chamber"
+            if by_character:
+                remedy = "fill it out with #"
+            raise DistmazeError(f"map, row {row}: has {len(cells)} cells but row 1 has {len(rows[0])}; {remedy}")
+        for column, cell in enumerate(cells, 1):
+            if cell == ".":
                 continue
             try:
-                if token != "+" and token in repeated:
-                    groups.setdefault(as_name(token), []).append(len(names))
-                name = f"r{row}c{column}" if token == "+" or token in repeated else as_name(token)
+                if cell != "+" and cell in repeated:
+                    groups.setdefault(as_name(cell), []).append(len(names))
+                name = f"r{row}c{column}" if cell == "+" or cell in repeated else as_name(cell)
                 if name in names:
                     raise ValueError(f"a second chamber is named '{name}'; rename one")
             except ValueError as error:
@@ -83,47 +114,70 @@ def read_maze(drawing: str, walls: Sequence[Sequence[str]], starts: Container[st
             names[name] = None
     if not names:
         raise DistmazeError("map: has no chamber; draw at least one")
+    return Vocabulary("chamber", list(names), groups)
 
-    present = np.array([[token != "." for token in tokens] for tokens in rows])
-    grid = np.where(present, present.cumsum().reshape(present.shape) - 1, -1)
+
+def read_maze(drawing: str, walls: Sequence[Sequence[str]], starts: Container[str] = ()) -> Maze:
+    """The maze of a task file's `map`, with no door between the pairs of chambers in `walls`.
+
+    `starts` names the start chambers, which help to tell how the map is written.
+    """
+    rows, by_character = _cells(drawing, starts)
+    chambers = _name_chambers(rows, by_character)
+    present = np.array([[cell != "." for cell in row] for row in rows])
+    grid = np.full(present.shape, -1)
+    grid[present] = np.arange(len(chambers))
     doors = _doors_between_neighbours(grid)
-    maze = Maze(Vocabulary("chamber", list(names), groups), grid, doors, doors)
     for number, pair in enumerate(walls, 1):
-        one, other, *more = maze.chambers.numbers(pair, f"walls {number}")
-        if more or other not in maze.doors[one].tolist():
+        one, other, *more = chambers.numbers(pair, f"walls {number}")
+        if more or other not in doors[one].tolist():
             raise DistmazeError(
                 f"walls {number}: '{pair[0]}' and '{pair[1]}' share no door; list neighbours, each pair once"
             )
-        maze.doors[one, maze.doors[one] == other] = one
-        maze.doors[other, maze.doors[other] == one] = other
-    return maze
+        doors[one, doors[one] == other] = one
+        doors[other, doors[other] == one] = other
+    return Maze(chambers, grid, doors, links=doors)
 
 
 def read_graph(graph: Mapping[str, Mapping[str, str]], drawing: str | None) -> Maze:
-    """A map only says where its chambers are drawn. With none, each row is one move further from the first chamber."""
-    if drawing is None:
-        rows, met = [list(graph)[:1]], Vocabulary("chamber", list(graph))
-        while rows[-1]:
-            placed = {name for row in rows for name in row}
-            ahead = (there for here in rows[-1] for there in graph.get(here, {}).values())
-            named = dict.fromkeys(met.names[found[0]] if (found := met.matches(there)) else there for there in ahead)
-            rows.append(
-                [name for name in named if name not in placed] or [name for name in graph if name not in placed]
-            )
-        width = max(map(len, rows))
-        lines = [". " * (width - len(row)) + " . ".join(row) + " ." * (width - len(row)) for row in rows[:-1]]
-        drawing = f"\n{'. ' * (2 * width - 1)}\n".join(lines)
-    maze = read_maze(drawing, [])
-    beside: list[set[int]] = [set() for _ in maze.chambers.names]
+    """The maze of a task file's `[graph]`, which gives each chamber's exits. A map only says where they are drawn."""
+    drawn = read_maze(_draw_graph(graph) if drawing is None else drawing, walls=[])
+    chambers = drawn.chambers
+    neighbours: list[set[int]] = [set() for _ in chambers.names]
     for name, exits in graph.items():
-        here = maze.chambers.numbers([name], "graph")[0]
-        for there in (maze.chambers.numbers([one], f"graph.{name}")[0] for one in exits.values()):
-            beside[here].add(there)
-            beside[there].add(here)
-    most = max(map(len, beside))
-    links = [[*sorted(others), *[here] * (most - len(others))] for here, others in enumerate(beside)]
-    shut = np.repeat(np.arange(len(beside), dtype=np.int32)[:, None], 4, axis=1)
-    return Maze(maze.chambers, maze.grid, shut, np.array(links, np.int32))
+        here = chambers.number(name, "graph")
+        for destination in exits.values():
+            there = chambers.number(destination, f"graph.{name}")
+            neighbours[here].add(there)
+            neighbours[there].add(here)
+    # A chamber with fewer neighbours than others fills its row with itself.
+    most = max(map(len, neighbours))
+    links = [sorted(others) + [here] * (most - len(others)) for here, others in enumerate(neighbours)]
+    no_doors = np.repeat(np.arange(len(chambers), dtype=np.int32)[:, None], len(DIRECTIONS), axis=1)
+    return Maze(chambers, drawn.grid, no_doors, np.array(links, np.int32))
+
+
+def _draw_graph(graph: Mapping[str, Mapping[str, str]]) -> str:
+    """A map in which each row is one move further from the first chamber."""
+    listed = Vocabulary("chamber", list(graph))
+    rows: list[list[str]] = []
+    placed: set[str] = set()
+    row = list(graph)[:1]
+    while row:
+        rows.append(row)
+        placed.update(row)
+        destinations = [listed.spelling(there) for here in row for there in graph.get(here, {}).values()]
+        row = [name for name in dict.fromkeys(destinations) if name not in placed]
+        if not row:  # what cannot be reached comes last
+            row = [name for name in graph if name not in placed]
+
+    width = max(map(len, rows))
+    lines = []
+    for row in rows:
+        margin = width - len(row)
+        lines.append(". " * margin + " . ".join(row) + " ." * margin)
+    empty_line = ". " * (2 * width - 1)
+    return f"\n{empty_line}\n".join(lines)
 
 
 def _doors_between_neighbours(grid: np.ndarray) -> np.ndarray:
@@ -138,7 +192,8 @@ def path_distances(doors: np.ndarray, source: int, distance: np.ndarray, queue: 
     """Fill `distance` with the number of moves from `source`; infinity where no path leads."""
     for chamber in range(len(distance)):
         distance[chamber] = np.inf
-    distance[source], queue[0] = 0, source
+    distance[source] = 0
+    queue[0] = source
     head, tail = 0, 1
     while head < tail:
         here = queue[head]
@@ -146,5 +201,6 @@ def path_distances(doors: np.ndarray, source: int, distance: np.ndarray, queue: 
         for direction in range(doors.shape[1]):
             there = doors[here, direction]
             if distance[there] == np.inf:
-                distance[there], queue[tail] = distance[here] + 1, there
+                distance[there] = distance[here] + 1
+                queue[tail] = there
                 tail += 1

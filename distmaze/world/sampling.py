@@ -20,6 +20,7 @@ def generator(seed: int, purpose: str, index: int = 0) -> np.random.Generator:
 
 
 def new_stream(source: np.random.Generator) -> np.ndarray:
+    """A stream for `random_bits`: an array that holds one counter."""
     return source.integers(2**64, size=1, dtype=np.uint64)
 
 
@@ -34,6 +35,7 @@ def advance(counter: np.uint64) -> tuple[np.uint64, np.uint64]:
 
 @portable
 def random_bits(stream: np.ndarray) -> np.uint64:
+    """Advance a stream, and return 64 random bits."""
     stream[0], bits = advance(stream[0])
     return bits
 
@@ -58,7 +60,7 @@ def below(count: Index, bits: np.uint64) -> np.uint64:
 
 @portable
 def pick(cumulative: np.ndarray, row: Index, bits: np.uint64) -> np.uint64:
-    """A column, drawn by a row of cumulative chances, from the top bits and with no branch."""
+    """A column, drawn by a row of cumulative probabilities, from the top bits and with no branch."""
     level = unit_interval(bits)
     column = np.uint64(0)
     for passed in range(cumulative.shape[1] - 1):
@@ -78,7 +80,7 @@ def draw_outcome(first: np.ndarray, keep: np.ndarray, alias: np.ndarray, row: In
 
 @kernel
 def build_aliases(first: np.ndarray, share: np.ndarray, keep: np.ndarray, alias: np.ndarray) -> None:
-    """Fill `keep` and `alias`. `share` is each outcome's chance times its row's length; it is used up."""
+    """Fill `keep` and `alias`. `share` is each outcome's probability times its row's length; it is used up."""
     for row in range(len(first) - 1):
         start, stop = int(np.int64(first[row])), int(np.int64(first[row + 1]))
         donor = start
@@ -90,7 +92,8 @@ def build_aliases(first: np.ndarray, share: np.ndarray, keep: np.ndarray, alias:
                     donor += 1
                 if donor == stop:
                     break
-                keep[short], alias[short] = np.uint32(share[short] * 2.0**32), donor
+                keep[short] = np.uint32(share[short] * 2.0**32)
+                alias[short] = donor
                 share[donor] -= 1 - share[short]
                 share[short] = 1
                 short = donor

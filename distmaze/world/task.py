@@ -21,7 +21,10 @@ Names = tuple[tuple[Any, ...], ...]  # for each observation, its labels
 
 
 class Policy(np.ndarray):
-    """Chances [observations, actions] that know what their rows and columns stand for."""
+    """Probabilities [observations, actions] that know what their rows and columns stand for.
+
+    That lets another task match them by name. The names survive only those operations that keep the shape.
+    """
 
     names: tuple[Names, tuple[str, ...]] | None = None
 
@@ -37,25 +40,40 @@ class Policy(np.ndarray):
 
 @dataclass(frozen=True, repr=False)
 class Task:
-    """A finite task. Get one from `load_task` or `task_from_arrays`."""
+    """A finite task, with its exact reference values. Get one from `load_task` or `task_from_arrays`.
+
+    The reference values (`optimum`, `ceiling`, `best_memoryless`, `floor`, `chance`) are expected rewards per
+    episode, and each is computed when first used. `evaluate` gives that of any policy, and `score` scales it.
+
+    Attributes:
+        name: Its name in messages and results.
+        model: Its dynamics, as arrays.
+        actions: The names of its actions, in the order of a policy's columns.
+        layout: Its maze and variables; None unless it was written in the task language.
+        description: The task file's own description.
+        text: The task file that gives it again.
+        params: The values that replace those of the file's parameters.
+    """
 
     name: str
     model: Model
     actions: tuple[str, ...]
     layout: Layout | None = None
     description: str = ""
-    text: str = ""  # the task file that gives it again
-    params: dict[str, float | str] = field(default_factory=dict)  # those that replace the file's
+    text: str = ""
+    params: dict[str, float | str] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return f"<Task {self.name}: {self.states} states, {self.observations} observations>"
 
     @property
     def states(self) -> int:
+        """The number of true states, hidden variables included."""
         return self.model.states
 
     @property
     def observations(self) -> int:
+        """The number of different things that the agent can be shown."""
         return self.model.observations
 
     @property
@@ -65,12 +83,12 @@ class Task:
 
     @property
     def is_exact(self) -> bool:
-        """Where chances drift, the model holds only their middles, and rewards must be sampled."""
+        """Whether it can be solved exactly. If its probabilities drift, rewards must be sampled."""
         return not len(self.model.drift)
 
     def _must_be_exact(self) -> None:
         if not self.is_exact:
-            raise DistmazeError(f"{self.name}: its chances drift, so nothing about it is exact; simulate it")
+            raise DistmazeError(f"{self.name}: its probabilities drift, so it has no exact values; simulate it")
 
     @cached_property
     def _solution(self) -> tuple[float, np.ndarray]:
@@ -89,19 +107,21 @@ class Task:
 
     @cached_property
     def best_memoryless(self) -> Memoryless:
-        """The best policy found that sees only the current observation."""
+        """The best policy found that sees only the current observation: its `policy` and its `reward`."""
         found = best_memoryless(self.model, *self._solution)
         return replace(found, policy=self.labelled(self.model.on_offer(found.policy)))
 
     @property
     def hides_state(self) -> bool:
+        """Whether the observation leaves out some of the true state."""
         return self.observations < self.states or not self.is_exact
 
     @cached_property
     def _observer(self) -> Bounds:
         if not self.hides_state:
             return Bounds(self.optimum, self.optimum)
-        return ideal_observer(self.model, Bounds(min(self.best_memoryless.reward, self.optimum), self.optimum))
+        known = Bounds(low=min(self.best_memoryless.reward, self.optimum), high=self.optimum)
+        return ideal_observer(self.model, known)
 
     @property
     def ceiling(self) -> float:
@@ -116,10 +136,12 @@ class Task:
 
     @cached_property
     def demands(self) -> Demands:
+        """What the task demands of a learner, from which default settings are derived."""
         return Demands(self.model, self.floor if self.is_exact else np.inf)
 
     @cached_property
     def memory_need(self) -> MemoryNeed:
+        """How long something must be remembered, and whether it takes a detour to see it."""
         if self.observations == self.states:
             return MemoryNeed(0, False)
         need = memory_need(self.model, self.demands.action_values(self.demands.discount))
@@ -134,52 +156,68 @@ class Task:
 
     @cached_property
     def references(self) -> References:
+        """All the reference values together. They are NaN if the task is not exact."""
         if not self.is_exact:
             return References(hides_state=True)
-        length = solver.shortest_optimum(self.model)[1] if self.model.ends.any() else np.nan
-        memoryless, (low, high) = self.best_memoryless, self._observer
-        cut_short = memoryless.cut_short and exceeds(high, memoryless.reward)
-        rewards = (self.optimum, high, low, memoryless.reward, self.floor, self.chance)
-        return References(*rewards, length, bool(cut_short), self.hides_state)
+        memoryless = self.best_memoryless
+        return References(
+            optimum=self.optimum,
+            ceiling=self.ceiling,
+            ceiling_low=self._observer.low,
+            best_memoryless=memoryless.reward,
+            floor=self.floor,
+            chance=self.chance,
+            optimal_length=solver.shortest_optimum(self.model).length if self.model.ends.any() else np.nan,
+            search_cut_short=bool(memoryless.cut_short and exceeds(self.ceiling, memoryless.reward)),
+            hides_state=self.hides_state,
+        )
 
     def evaluate(self, policy: np.ndarray) -> float:
-        """The exact expected reward per episode of a policy [observations, actions]."""
+        """The exact expected reward per episode of a `policy`, given as probabilities [observations, actions]."""
         self._must_be_exact()
         return solver.follow(self.model, self.checked_policy(policy))[0]
 
     def labelled(self, chances: np.ndarray) -> Policy:
+        """Probabilities [observations, actions] as a `Policy` that knows this task's names."""
         policy = chances.view(Policy)
         policy.names = self.observation_names, self.actions
         return policy
 
     def checked_policy(self, policy: np.ndarray) -> np.ndarray:
-        """One that knows its names is matched by them."""
+        """A caller's policy as probabilities [observations, actions]. One from another task is matched by name."""
         if isinstance(policy, Policy) and policy.names and policy.names != (self.observation_names, self.actions):
-            rows = matching(self.observation_names, policy.names[0])
-            for missing in np.flatnonzero(rows < 0)[:1]:
-                raise DistmazeError(
-                    f"this policy has no row for {' '.join(map(str, self.observation_names[missing]))} of "
-                    f"{self.name}; use agent.evaluate(task), which lets the agent meet new places"
-                )
-            policy = policy[rows][:, action_order(self, policy.names[1])]
+            policy = self._matched_by_name(policy, *policy.names)
         try:
-            policy, shape = np.asarray(policy, np.float64), (self.observations, len(self.actions))
+            policy = np.asarray(policy, np.float64)
         except TypeError, ValueError:
-            raise DistmazeError("a policy is an array of chances, [observations, actions]") from None
+            raise DistmazeError("a policy is an array of probabilities, [observations, actions]") from None
+        shape = (self.observations, len(self.actions))
         if policy.shape != shape:
             raise DistmazeError(f"a policy for {self.name} has shape {shape}, not {policy.shape}")
         totals = policy.sum(axis=1, keepdims=True)
         if not (policy.min() >= 0 and np.abs(totals - 1).max() < 1e-4):
-            raise DistmazeError("each row of a policy must hold chances that sum to 1")
+            raise DistmazeError("each row of a policy must hold probabilities that sum to 1")
         return policy / totals
 
+    def _matched_by_name(self, policy: np.ndarray, observations: Names, actions: tuple[str, ...]) -> np.ndarray:
+        rows = matching(self.observation_names, observations)
+        if (rows < 0).any():
+            missing = " ".join(map(str, self.observation_names[rows.argmin()]))
+            raise DistmazeError(
+                f"this policy has no row for {missing} of {self.name}; "
+                "use agent.evaluate(task), which lets the agent meet new places"
+            )
+        return policy[rows][:, action_order(self, actions)]
+
     def score(self, reward: float) -> float:
-        """0 at the floor and 1 at the ceiling; NaN where every policy earns the same."""
+        """A `reward` per episode, scaled to 0 at the floor and 1 at the ceiling; NaN if all policies earn the same."""
         return score(reward, self.floor, self.ceiling) if self.is_exact else np.nan
 
     @cached_property
     def observation_names(self) -> Names:
-        return tuple(zip(*(column.tolist() for column in self.observation_labels().values()), strict=True))
+        """For each observation, a tuple of its labels, such as its chamber and texture."""
+        columns = [column.tolist() for column in self.observation_labels().values()]
+        return tuple(zip(*columns, strict=True))
 
     def observation_labels(self) -> dict[str, np.ndarray]:
         """Columns that name each observation."""

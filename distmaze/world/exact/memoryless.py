@@ -15,11 +15,14 @@ from distmaze.world.model import Model
 
 _WORK = 3e8  # outcomes visited in all, about a second; counted, not timed, so that the answer repeats
 _STARTS = 16
-_MAX_STORED_CHANCES = 2e7
+_ITERATIONS_PER_START = 40
+_MAX_STORED_PROBABILITIES = 2e7
 
 
 @dataclass(frozen=True)
 class Memoryless:
+    """A policy that sees only the current observation, and its exact reward per episode."""
+
     reward: float
     policy: np.ndarray  # [observations, actions]
     cut_short: bool = False  # the search had time for fewer starts than usual
@@ -31,7 +34,8 @@ def _gradient(model: Model, policy: np.ndarray, mass: np.ndarray, values: np.nda
     for step in range(model.steps - 1, -1, -1):
         later, now = values[(step + 1) % 2], values[step % 2]
         for state in range(len(now)):
-            seen, value = model.observation[state], 0.0
+            seen = model.observation[state]
+            value = 0.0
             for action in range(model.actions):
                 q = backup(model, state * model.actions + action, later, 1.0)
                 value += policy[seen, action] * q
@@ -41,10 +45,12 @@ def _gradient(model: Model, policy: np.ndarray, mass: np.ndarray, values: np.nda
 
 def reward_and_advantages(model: Model, policy: np.ndarray) -> tuple[float, np.ndarray]:
     """The exact reward, and each action's mean advantage at each observation (the natural gradient)."""
-    mass, gradient = np.zeros((model.steps + 1, model.states)), np.zeros_like(policy)
+    mass = np.zeros((model.steps + 1, model.states))
+    gradient = np.zeros_like(policy)
     reward, visits = solver.follow(model, policy, mass)
     _gradient(model, policy, mass, np.zeros((2, model.states)), gradient)
-    q = gradient / np.maximum(np.bincount(model.observation, visits), 1e-100)[:, None]
+    observation_visits = np.bincount(model.observation, visits)
+    q = gradient / np.maximum(observation_visits, 1e-100)[:, None]
     return reward, q - (policy * q).sum(axis=1, keepdims=True)
 
 
@@ -52,11 +58,14 @@ class _Climb:
     """Exponentiated gradient ascent, with a step that grows while it pays."""
 
     def __init__(self, model: Model, policy: np.ndarray) -> None:
-        self.model, self.policy, self.step = model, policy, 1.0
+        self.model = model
+        self.policy = policy
+        self.step = 1.0
         self.reward, self.advantages = reward_and_advantages(model, policy)
 
-    def go(self, trials: int) -> None:
-        for _ in range(trials):
+    def advance(self, iterations: int) -> None:
+        """Try up to this many steps uphill."""
+        for _ in range(iterations):
             scale = np.abs(self.advantages).max()
             if scale < 1e-12 or self.step < 1e-4:
                 return
@@ -64,45 +73,61 @@ class _Climb:
             policy /= policy.sum(axis=1, keepdims=True)
             reward, advantages = reward_and_advantages(self.model, policy)
             if reward > self.reward:
-                self.policy, self.reward, self.advantages = policy, reward, advantages
+                self.policy = policy
+                self.reward = reward
+                self.advantages = advantages
                 self.step *= 1.5
             else:
                 self.step /= 3
 
 
 def best_memoryless(model: Model, optimum: float, first_step_q: np.ndarray) -> Memoryless:
-    def scored(policy: np.ndarray) -> Memoryless:
-        return Memoryless(solver.follow(model, policy)[0], policy)
+    """The best memoryless policy that can be found. The last two arguments are what `solver.optimum` returns."""
 
-    def reaches_optimum(reward: float) -> bool:
-        return reward >= optimum - 1e-9 * abs(optimum)
+    def reaches_optimum(candidate: Memoryless) -> bool:
+        return candidate.reward >= optimum - 1e-9 * abs(optimum)
 
-    def imitate(q: np.ndarray) -> Memoryless:
-        return scored(solver.observed_mean(model, solver.greedy(q, 1e-12), np.ones(model.states)))
+    greedy = _imitation(model, first_step_q)
+    if reaches_optimum(greedy):
+        return greedy
+    # Undiscounted values see no harm in delay, which a policy with no clock cannot afford.
+    _, discounted_q = solver.optimum(model, discount=1 - 1 / (model.steps + 1))
+    discounted = _imitation(model, discounted_q)
+    found = [greedy, discounted, _evaluated(model, model.uniform_policy())]
 
-    found = [imitate(first_step_q)]
-    trials = int(_WORK / (2 * model.solver_work + 2e4))
-    if not reaches_optimum(found[0].reward):
-        # Undiscounted values see no harm in dawdling, which a policy with no clock cannot afford.
-        found.append(imitate(solver.optimum(model, discount=1 - 1 / (model.steps + 1))[1]))
-        found.append(scored(model.uniform_policy()))
-    solved = any(reaches_optimum(one.reward) for one in found)
-    if not solved and trials >= 8 and model.steps * model.states <= _MAX_STORED_CHANCES:
-        random = np.random.default_rng(0)
-        starts = [0.9 * found[1].policy + 0.1 / model.actions, model.uniform_policy()]
-        count = min(_STARTS, max(2, trials // 40))
-        starts += list(random.dirichlet(np.ones(model.actions), (count - 2, model.observations)))
-        climbs = [_Climb(model, start) for start in starts]
-        # Each round gives the better half twice as long.
-        each = max(1, min(10, trials // (6 * count)))
-        while len(climbs) > 1:
-            for climb in climbs:
-                climb.go(each)
-            climbs = sorted(climbs, key=lambda climb: -climb.reward)[: len(climbs) // 2]
-            each *= 2
-        best = climbs[0]
-        best.go(2 * each)
-        found += [Memoryless(best.reward, best.policy), scored(solver.greedy(best.policy))]
-    hurried = trials < 40 * _STARTS or model.steps * model.states > _MAX_STORED_CHANCES
-    winner = max(found, key=lambda one: one.reward)
-    return replace(winner, cut_short=hurried and not reaches_optimum(winner.reward))
+    iterations = int(_WORK / (2 * model.solver_work + 2e4))
+    fits_in_memory = model.steps * model.states <= _MAX_STORED_PROBABILITIES
+    if not any(map(reaches_optimum, found)) and iterations >= 8 and fits_in_memory:
+        climb = _best_climb(model, discounted.policy, iterations)
+        found.append(Memoryless(climb.reward, climb.policy))
+        found.append(_evaluated(model, solver.greedy(climb.policy)))
+    best = max(found, key=lambda candidate: candidate.reward)
+    searched_fully = iterations >= _ITERATIONS_PER_START * _STARTS and fits_in_memory
+    return replace(best, cut_short=not (searched_fully or reaches_optimum(best)))
+
+
+def _evaluated(model: Model, policy: np.ndarray) -> Memoryless:
+    reward, _ = solver.follow(model, policy)
+    return Memoryless(reward, policy)
+
+
+def _imitation(model: Model, q: np.ndarray) -> Memoryless:
+    """The greedy policy of `q` [states, actions], averaged over the states behind each observation."""
+    return _evaluated(model, solver.observed_mean(model, solver.greedy(q, 1e-12), np.ones(model.states)))
+
+
+def _best_climb(model: Model, guess: np.ndarray, iterations: int) -> _Climb:
+    """Climb from `guess` and from other starts. Each round gives the better half twice as long."""
+    count = min(_STARTS, max(2, iterations // _ITERATIONS_PER_START))
+    random_starts = np.random.default_rng(0).dirichlet(np.ones(model.actions), (count - 2, model.observations))
+    starts = [0.9 * guess + 0.1 / model.actions, model.uniform_policy(), *random_starts]
+    climbs = [_Climb(model, start) for start in starts]
+    per_round = max(1, min(10, iterations // (6 * count)))
+    while len(climbs) > 1:
+        for climb in climbs:
+            climb.advance(per_round)
+        climbs.sort(key=lambda climb: -climb.reward)
+        climbs = climbs[: len(climbs) // 2]
+        per_round *= 2
+    climbs[0].advance(2 * per_round)
+    return climbs[0]

@@ -20,12 +20,15 @@ class Performance:
 
     @classmethod
     def of_policy(cls, model: Model, policy: np.ndarray) -> Performance:
+        """The exact performance of a policy [observations, actions]."""
         reward, visits = solver.follow(model, policy)
         return cls(reward, float(visits.sum()))
 
     @classmethod
     def of_episodes(cls, rewards: np.ndarray, lengths: np.ndarray) -> Performance:
+        """The mean of sampled episodes, with Student's t interval for the reward."""
         from scipy.special import stdtrit  # 0.1 s, which a run with exact scores need not wait
 
-        mean, margin = rewards.mean(), stdtrit(len(rewards) - 1, 0.975) * rewards.std(ddof=1) / np.sqrt(len(rewards))
+        mean = rewards.mean()
+        margin = stdtrit(len(rewards) - 1, 0.975) * rewards.std(ddof=1) / np.sqrt(len(rewards))
         return cls(float(mean), float(lengths.mean()), (float(mean - margin), float(mean + margin)))

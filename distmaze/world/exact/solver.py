@@ -1,4 +1,6 @@
-"""Exact values, by dynamic programming. A policy is [observations, actions] of chances."""
+"""Exact values, by dynamic programming. A policy is [observations, actions] of probabilities."""
+
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -50,7 +52,7 @@ def _optimal_sweeps(model: Model, sweeps: int, discount: float, values: np.ndarr
 
 @kernel
 def _flow(model: Model, policy: np.ndarray, mass: np.ndarray, visits: np.ndarray) -> float:
-    """Follow a policy for an episode. Step t's state chances are left in mass[t % len(mass)]."""
+    """Follow a policy for an episode. Step t's state probabilities are left in mass[t % len(mass)]."""
     states, actions = len(visits), model.actions
     spread(model, states * actions, 1.0, mass[0])
     earned = 0.0
@@ -92,28 +94,44 @@ def _shortest_sweeps(model: Model, tie: float, table: np.ndarray) -> None:
         later, now = table[sweep % 2], table[(sweep + 1) % 2]
         for state in range(states + 1):
             for action in range(actions if state < states else 1):
-                value, length, events, row = 0.0, 1.0 * (state < states), 0.0, state * actions + action
+                row = state * actions + action
+                value = 0.0
+                length = 1.0 if state < states else 0.0
+                events = 0.0
                 for outcome in range(model.first[row], model.first[row + 1]):
-                    chance, there = model.chance[outcome], model.state[outcome]
+                    chance = model.chance[outcome]
+                    there = model.state[outcome]
                     onward = 0.0 if model.ends[outcome] else chance
                     value += chance * model.reward[outcome] + onward * later[there, 0]
                     length += onward * later[there, 1]
                     events += chance * (model.ends[outcome] or model.reward[outcome] > 0) + onward * later[there, 2]
-                margin, lead = tie * abs(value), value - now[state, 0]
+                margin = tie * abs(value)
+                lead = value - now[state, 0]
                 if action == 0 or lead > margin or (lead >= -margin and length < now[state, 1]):
                     now[state, 0], now[state, 1], now[state, 2] = value, length, events
 
 
-def shortest_optimum(model: Model) -> tuple[float, float, float]:
-    """Of the optimal policy whose episodes are shortest: their reward, steps, and steps that pay or end."""
+class OptimalEpisode(NamedTuple):
+    """Expected totals over an episode."""
+
+    reward: float
+    length: float  # steps
+    events: float  # steps that pay a reward or end the episode
+
+
+def shortest_optimum(model: Model) -> OptimalEpisode:
+    """The episode of the optimal policy whose episodes are shortest."""
     table = np.zeros((2, model.states + 1, 3))
     _shortest_sweeps(model, 1e-12, table)
-    return tuple(table[(model.steps + 1) % 2, -1].tolist())
+    last_sweep = table[(model.steps + 1) % 2]
+    return OptimalEpisode(*last_sweep[-1].tolist())
 
 
 def idle_value(model: Model) -> float:
     """The best reward with no chance of gaining a reward or ending the episode; minus infinity if none can idle."""
-    return optimum(model._replace(reward=np.where((model.reward > 0) | model.ends, -np.inf, model.reward)))[0]
+    forbidden = (model.reward > 0) | model.ends
+    value, _ = optimum(model._replace(reward=np.where(forbidden, -np.inf, model.reward)))
+    return value
 
 
 def greedy(q: np.ndarray, tolerance: float = 0.0) -> np.ndarray:
@@ -134,12 +152,13 @@ def discounted_values(model: Model, policy: np.ndarray, discount: float) -> np.n
     """Each state's discounted value with no time limit: the solution of V = r + discount * P V."""
     from scipy.sparse.linalg import splu  # 0.1 s, which only prediction needs
 
-    count = model.first[-2]
+    count = model.first[model.start_row]  # of the outcomes of actions
     row = np.repeat(np.arange(model.states * model.actions), np.diff(model.first[:-1]))
     source = row // model.actions
     chance = model.chance[:count] * policy[model.observation].ravel()[row]
-    onward = (chance * ~model.ends[:count], (source, model.state[:count]))
-    system = sparse.eye_array(model.states) - discount * sparse.coo_array(onward, (model.states,) * 2)
+    onward = chance * ~model.ends[:count]
+    transitions = sparse.coo_array((onward, (source, model.state[:count])), (model.states, model.states))
+    system = sparse.eye_array(model.states) - discount * transitions
     endless = DistmazeError("with no discount, this policy's values are not defined; set a discount below 1")
     try:
         solver = splu(system.tocsc())

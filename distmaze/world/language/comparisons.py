@@ -1,11 +1,11 @@
-"""Refusing a comparison that can never hold, such as `action == 'lefft'`, which would be false in silence."""
+"""Refusing a comparison that can never hold, such as `action == 'lefft'`, which would be silently false."""
 
 import ast
 from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
 from distmaze.errors import DistmazeError, suggest
-from distmaze.world.language.expressions import WORDS, Words
+from distmaze.world.language.expressions import FIRST_WORD, Words
 
 
 class Operand(NamedTuple):
@@ -18,10 +18,14 @@ class Operand(NamedTuple):
 
 
 class ComparisonCheck:
-    """`meaning(name, quoted)` says what a name in an expression is, and gives no codes for an unknown one."""
+    """Refuses two sides that can never be equal.
+
+    `meaning(name, quoted)` says what a name in an expression is, and gives no codes for an unknown one.
+    """
 
     def __init__(self, meaning: Callable[[str, bool], Operand], words: Words) -> None:
-        self._meaning, self._words = meaning, words
+        self._meaning = meaning
+        self._words = words
         self._none = words.code("none")
         self._checked: set[tuple[ast.AST, ast.AST]] = set()
 
@@ -72,7 +76,7 @@ class ComparisonCheck:
         if any(one.kind == "parameter" for one in other):  # it may be set to any name in the task, or any number
             return operand.kind != "name" or bool(operand.codes)
         if operand.kind == "parameter":  # none, or a number out of range, is how it turns a rule off
-            return all(code == self._none or code < WORDS for code in operand.codes)
+            return all(code == self._none or code < FIRST_WORD for code in operand.codes)
         return is_one_of_several and (operand.kind != "name" or operand.codes == {self._none})
 
     def _fault(self, operand: Operand, other: list[Operand]) -> str:
@@ -81,9 +85,11 @@ class ComparisonCheck:
             return f"nothing is named '{operand.text}'; {suggest(operand.text, self._words.declared)}"
         if operand.kind in ("variable", "number"):
             return f"`{operand.text:.60}` and `{varying.text:.60}` have no value in common; compare others"
-        name, whose = operand.text, ""
+        name = operand.text
+        whose = ""
         if operand.kind == "parameter":
-            name, whose = self._words.spelt(min(operand.codes)), f", the value of {operand.text}"
+            name = self._words.spelt(min(operand.codes))
+            whose = f", the value of {operand.text}"
         known = [self._words.spelt(code) for code in sorted(varying.codes)]
         remedy = suggest(name, known) if known else "compare it with a number"
         return f"`{varying.text:.60}` can never be '{name}'{whose}; {remedy}"
@@ -92,5 +98,5 @@ class ComparisonCheck:
 def _can_equal(one: Operand, other: Operand) -> bool:
     if one.codes & other.codes:
         return True
-    both_numeric = all(part.any_number or any(code < WORDS for code in part.codes) for part in (one, other))
+    both_numeric = all(part.any_number or any(code < FIRST_WORD for code in part.codes) for part in (one, other))
     return both_numeric and (one.any_number or other.any_number)

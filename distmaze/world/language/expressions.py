@@ -1,4 +1,4 @@
-"""Conditions and arithmetic in a task file. They are parsed, then worked out here on arrays; Python never runs them.
+"""Conditions and arithmetic in a task file. They are parsed, then evaluated here on arrays; Python never runs them.
 
 A value is an array of numbers, in which a word has a code of its own. A set is a function that says which values
 it holds.
@@ -8,27 +8,37 @@ import ast
 import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from distmaze.errors import DistmazeError, suggest
 
-WORDS = 2.0**50  # the first word's code
-_LONGEST, _DEEPEST = 1000, 60
+Set = Callable[[Any], Any]  # says whether it holds a value
+
+
+class _Function(NamedTuple):
+    fewest_arguments: int
+    most_arguments: int
+    example: str
+
+
+FIRST_WORD = 2.0**50  # the first word's code; smaller values are numbers
+_LONGEST = 1000  # characters
+_DEEPEST = 60  # levels of nesting
 _INTEGER = re.compile(r"-?[0-9]{1,14}")
 _ARITHMETIC = {
     ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Div: np.divide, ast.FloorDiv: np.floor_divide,
     ast.Mod: np.mod, ast.Pow: np.power, ast.Lt: np.less, ast.LtE: np.less_equal, ast.Gt: np.greater,
     ast.GtE: np.greater_equal,
 }  # fmt: skip
-_FUNCTIONS = {  # the fewest and the most arguments, and an example
-    "min": (2, 99, "min(a, b)"),
-    "max": (2, 99, "max(a, b)"),
-    "abs": (1, 1, "abs(a)"),
-    "len": (1, 1, "len(baited)"),
-    "flip": (1, 1, "flip(0.5)"),
-    "pick": (1, 99, "pick(left, right)"),
+_FUNCTIONS = {
+    "min": _Function(2, 99, "min(a, b)"),
+    "max": _Function(2, 99, "max(a, b)"),
+    "abs": _Function(1, 1, "abs(a)"),
+    "len": _Function(1, 1, "len(baited)"),
+    "flip": _Function(1, 1, "flip(0.5)"),
+    "pick": _Function(1, 99, "pick(left, right)"),
 }
 CONSTANTS: dict[str, Any] = {"true": 1.0, "false": 0.0, "all": lambda _: True}
 
@@ -39,14 +49,14 @@ class Words:
     def __init__(self, vocabularies: Iterable[Iterable[str]]) -> None:
         self.names: list[str] = []
         self._codes: dict[str, float] = {}
-        self._exact: set[str] = set()
+        self._exact: set[str] = set()  # the folded forms of names that differ only in letter case
         every = [list(names) for names in vocabularies]
         for names in every:
             folded = dict(zip(map(str.casefold, names), names, strict=True))
             self._exact |= {name.casefold() for name in names if folded[name.casefold()] != name}
         for names in every:
             self.codes(names)
-        self.declared = tuple(self.names)  # notes may coin more
+        self.declared = tuple(self.names)  # notes may add more
 
     def _key(self, name: str) -> str:
         return name if name.casefold() in self._exact else name.casefold()
@@ -55,25 +65,30 @@ class Words:
         return self._key(name) in self._codes
 
     def declared_code(self, name: str) -> float | None:
-        """None for a word that only a note has, or nothing."""
+        """The code of a name that the task declares; None for a word that only a note has, or nothing."""
         if _INTEGER.fullmatch(name):
             return float(name)
         code = self._codes.get(self._key(name))
-        return code if code is not None and code < WORDS + len(self.declared) else None
+        return code if code is not None and code < FIRST_WORD + len(self.declared) else None
 
     def code(self, name: str) -> float:
+        """The code of a name. A new name is given a new code."""
         if _INTEGER.fullmatch(name):
             return float(name)
         if name not in self:
-            self._codes[self._key(name)] = WORDS + len(self.names)
+            self._codes[self._key(name)] = FIRST_WORD + len(self.names)
             self.names.append(name)
         return self._codes[self._key(name)]
 
     def codes(self, names: Iterable[str]) -> np.ndarray:
+        """The code of each name."""
         return np.array([self.code(name) for name in names])
 
     def spelt(self, code: float) -> str:
-        return self.names[int(code - WORDS)] if WORDS <= code < WORDS + len(self.names) else f"{code:.10g}"
+        """The name or the number that a code stands for."""
+        if FIRST_WORD <= code < FIRST_WORD + len(self.names):
+            return self.names[int(code - FIRST_WORD)]
+        return f"{code:.10g}"
 
 
 def _depth(node: ast.AST) -> int:
@@ -81,6 +96,7 @@ def _depth(node: ast.AST) -> int:
 
 
 def parse(text: str) -> ast.expr:
+    """The syntax tree of an expression, with its function calls checked."""
     try:
         if len(text) > _LONGEST:
             raise SyntaxError(f"it is longer than {_LONGEST} characters")
@@ -115,13 +131,23 @@ def _check_call(call: ast.Call) -> None:
 
 def draws_in(tree: ast.AST) -> dict[ast.AST, int]:
     """Each `flip` and `pick`, and in how many ways it can come out."""
-    calls = (node for node in ast.walk(tree) if isinstance(node, ast.Call))
-    named = ((node, getattr(node.func, "id", "").lower()) for node in calls)
-    return {node: 2 if name == "flip" else len(node.args) for node, name in named if name in ("flip", "pick")}
+    draws: dict[ast.AST, int] = {}
+    for node in ast.walk(tree):
+        match node:
+            case ast.Call(func=ast.Name(id=name)) if name.lower() == "flip":
+                draws[node] = 2
+            case ast.Call(func=ast.Name(id=name), args=options) if name.lower() == "pick":
+                draws[node] = len(options)
+    return draws
+
+
+def is_probability(value: Any) -> Any:
+    """Whether each value lies from 0 to 1, to within rounding."""
+    return (value >= -1e-9) & (value <= 1 + 1e-9)
 
 
 class Evaluation:
-    """Works out expressions for one way in which their draws come out, and keeps the chance of that way."""
+    """Evaluates expressions for one way in which their draws come out, and keeps that way's probability."""
 
     def __init__(
         self,
@@ -134,47 +160,63 @@ class Evaluation:
 
         `check` is given each two sides whose values are matched with each other.
         """
-        self._look_up, self._members, self._drawn = look_up, members, drawn or {}
+        self._look_up = look_up
+        self._members = members
+        self._drawn = drawn or {}
         self._check = check or (lambda *_: None)
-        self.chance: Any = 1.0
-        self.sound: Any = True  # whether every flip's chance is one
-        self.in_flip = 0
+        self.chance: Any = 1.0  # the probability of the draws evaluated so far
+        self.flips_are_valid: Any = True  # whether each was given a probability from 0 to 1
+        self.in_probability = False  # whether a probability is being evaluated, which may use drifting numbers
         self._known: dict[ast.AST, Any] = {}
 
     def value(self, node: ast.AST) -> Any:
-        if callable(found := self(node)):
+        """An expression's number or name, as codes. A set is refused."""
+        found = self(node)
+        if callable(found):
             raise DistmazeError(f"`{ast.unparse(node):.60}` is a set, where one value is needed; use `in` or len()")
         return np.asarray(found, float)
 
     def number(self, node: ast.AST) -> Any:
+        """An expression's number. It is NaN where it is a name, and refused if it always is."""
         found = self.value(node)
-        if found.size and (found >= WORDS).all():
+        if found.size and (found >= FIRST_WORD).all():
             raise DistmazeError(f"`{ast.unparse(node):.60}` is a name, where a number is needed; compare it with ==")
-        return np.where(found >= WORDS, np.nan, found)
+        return np.where(found >= FIRST_WORD, np.nan, found)
+
+    def probability(self, node: ast.AST) -> Any:
+        """An expression's number, in which drifting numbers may be used."""
+        before = self.in_probability
+        self.in_probability = True
+        found = self.number(node)
+        self.in_probability = before
+        return found
 
     def truth(self, node: ast.AST) -> Any:
-        if callable(found := self(node)):
+        """Whether an expression holds: a number that is not 0, or a set that is not empty."""
+        found = self(node)
+        if callable(found):
             return self._size(found) > 0
-        if np.any(np.asarray(found) >= WORDS):
+        if np.any(np.asarray(found) >= FIRST_WORD):
             raise DistmazeError(f"`{ast.unparse(node):.60}` is a name, where a condition is needed; compare it with ==")
         return np.not_equal(found, 0)
 
-    def set(self, node: ast.AST) -> Callable[[Any], Any]:
+    def set(self, node: ast.AST) -> Set:
+        """An expression as a set. One value is a set of one."""
         return _as_set(self(node))
 
-    def _size(self, held: Callable[[Any], Any]) -> Any:
+    def _size(self, held: Set) -> Any:
         return sum(np.asarray(held(member), float) for member in self._members)
 
     def __call__(self, node: ast.AST) -> Any:
-        """Each part is worked out once, so that a draw counts once."""
+        """An expression's value or set. Each part is evaluated once, so that a draw counts once."""
         if node not in self._known:
             with np.errstate(all="ignore"):
-                self._known[node] = self._work_out(node)
+                self._known[node] = self._evaluate(node)
         return self._known[node]
 
-    def _work_out(self, node: ast.AST) -> Any:
+    def _evaluate(self, node: ast.AST) -> Any:
         match node:
-            case ast.Constant(value=int() | float() as number) if abs(number) < WORDS:
+            case ast.Constant(value=int() | float() as number) if abs(number) < FIRST_WORD:
                 return float(number)
             case ast.Constant(value=str() as name):
                 return self._look_up(name, True)
@@ -188,13 +230,16 @@ class Evaluation:
             case ast.UnaryOp(op=ast.USub(), operand=operand):
                 return -self.number(operand)
             case ast.BoolOp(op=op, values=parts):
-                return reduce(np.logical_and if isinstance(op, ast.And) else np.logical_or, map(self.truth, parts))
+                combine = np.logical_and if isinstance(op, ast.And) else np.logical_or
+                return reduce(combine, map(self.truth, parts))
             case ast.BinOp(left=left, op=op, right=right) if type(op) in _ARITHMETIC:
                 return self._arithmetic(left, op, right)
             case ast.Compare(left=left, ops=ops, comparators=others):
-                return reduce(np.logical_and, map(self._compare, [left, *others[:-1]], ops, others, strict=True))
+                lefts = [left, *others[:-1]]  # a < b < c is a < b and b < c
+                return reduce(np.logical_and, map(self._compare, lefts, ops, others, strict=True))
             case ast.IfExp(test=test, body=body, orelse=otherwise):
-                holds, one, other = self.truth(test), self(body), self(otherwise)
+                holds = self.truth(test)
+                one, other = self(body), self(otherwise)
                 if callable(one) or callable(other):
                     return lambda x: np.where(holds, _as_set(one)(x), _as_set(other)(x))
                 return np.where(holds, one, other)
@@ -203,28 +248,33 @@ class Evaluation:
         raise _not_allowed(node)
 
     def _arithmetic(self, left: ast.AST, op: ast.AST, right: ast.AST) -> Any:
-        if callable(held := self(left)) and isinstance(op, ast.Add | ast.Sub):
+        held = self(left)
+        if callable(held) and isinstance(op, ast.Add | ast.Sub):  # the union or the difference of sets
             other = self.set(right)
             self._check(left, right)
-            return lambda x: np.where(other(x), isinstance(op, ast.Add), held(x))
+            if isinstance(op, ast.Add):
+                return lambda x: np.logical_or(other(x), held(x))
+            return lambda x: np.logical_and(np.logical_not(other(x)), held(x))
         result = _ARITHMETIC[type(op)](self.number(left), self.number(right))
-        return np.where(np.abs(result) < WORDS, result, np.nan)
+        return np.where(np.abs(result) < FIRST_WORD, result, np.nan)
 
     def _compare(self, left: ast.AST, op: ast.AST, right: ast.AST) -> Any:
-        if isinstance(op, ast.In | ast.NotIn | ast.Eq | ast.NotEq):
-            for side in (left, right):  # first, so that a name that means nothing is reported as that
-                self(side)
-            self._check(left, right)
-        if isinstance(op, ast.In | ast.NotIn):
-            return np.not_equal(self.set(right)(self.value(left)), isinstance(op, ast.NotIn))
-        if isinstance(op, ast.Eq | ast.NotEq):
-            one, other = self(left), self(right)
-            if callable(one) or callable(other):
-                one, other = self._size(lambda x: np.not_equal(self.set(left)(x), self.set(right)(x))), 0
-            return np.equal(one, other) != isinstance(op, ast.NotEq)
-        if type(op) not in _ARITHMETIC:
+        if type(op) in _ARITHMETIC:
+            return self._arithmetic(left, op, right)
+        if isinstance(op, ast.Is | ast.IsNot):
             raise DistmazeError("`is` is not allowed; compare with ==")
-        return self._arithmetic(left, op, right)
+        one, other = self(left), self(right)  # before the check, so that an unknown name is reported as that
+        self._check(left, right)
+        if isinstance(op, ast.In | ast.NotIn):
+            holds = _as_set(other)(self.value(left))
+        elif callable(one) or callable(other):
+            differences = self._size(lambda x: np.not_equal(_as_set(one)(x), _as_set(other)(x)))
+            holds = np.equal(differences, 0)
+        else:
+            holds = np.equal(one, other)
+        if isinstance(op, ast.NotIn | ast.NotEq):
+            return np.logical_not(holds)
+        return np.asarray(holds, bool)
 
     def _call(self, node: ast.AST, name: str, arguments: list[ast.expr]) -> Any:
         if name == "len":
@@ -237,14 +287,13 @@ class Evaluation:
             raise DistmazeError(f"{name}() draws at random, so it can stand only in `then` or `start`")
         if name == "pick":
             self.chance = self.chance / len(arguments)
-            return [self(argument) for argument in arguments][self._drawn[node]]
-        self.in_flip += 1
-        chance = self.number(arguments[0])
-        self.in_flip -= 1
-        self.sound &= (chance >= -1e-9) & (chance <= 1 + 1e-9)
+            options = [self(argument) for argument in arguments]  # all of them, so that any fault is found
+            return options[self._drawn[node]]
+        chance = self.probability(arguments[0])
+        self.flips_are_valid &= is_probability(chance)
         self.chance = self.chance * (chance if self._drawn[node] else 1 - chance)
         return float(self._drawn[node])
 
 
-def _as_set(found: Any) -> Callable[[Any], Any]:
+def _as_set(found: Any) -> Set:
     return found if callable(found) else lambda x: x == found

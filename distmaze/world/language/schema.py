@@ -7,11 +7,17 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
-from distmaze.documents import OneOrMore, Schema, lower_keys
+from distmaze.documents import OneOrMore, Schema, as_list, lower_keys
 from distmaze.errors import DistmazeError, suggest
 
 ACTIONS = ("north", "east", "south", "west", "stay", "nosepoke")
 MAX_EPISODE_STEPS = 1_000_000
+
+
+def is_name(text: str) -> bool:
+    """Whether a text is a word or an integer."""
+    # isidentifier knows the vowel signs of every script, which \w does not.
+    return f"_{text}".isidentifier() or text.removeprefix("-").isdecimal()
 
 
 def as_name(given: Any) -> str:
@@ -20,8 +26,7 @@ def as_name(given: Any) -> str:
         return str(given)
     if isinstance(given, str):
         name = unicodedata.normalize("NFC", given.strip())
-        # isidentifier knows the vowel signs of every script, which \w does not.
-        if name and (f"_{name}".isidentifier() or name.removeprefix("-").isdecimal()):
+        if name and is_name(name):
             return name
     raise ValueError(f"{given!r:.60} is not a name; use a word (letters, digits, _) or an integer")
 
@@ -35,7 +40,7 @@ def _distinct(names: list[str]) -> list[str]:
     return names
 
 
-def _some(names: list[str]) -> list[str]:
+def _not_empty(names: list[str]) -> list[str]:
     if not names:
         raise ValueError("the list is empty; give a name, or leave the key out")
     return names
@@ -56,7 +61,7 @@ def _as_number(given: Any) -> str:
 
 
 Name = Annotated[str, BeforeValidator(as_name)]
-Names = Annotated[OneOrMore[Name], AfterValidator(_some), AfterValidator(_distinct)]
+Names = Annotated[OneOrMore[Name], AfterValidator(_not_empty), AfterValidator(_distinct)]
 Term = Annotated[str, BeforeValidator(_as_term)]  # a name, a number or an expression
 Terms = Annotated[OneOrMore[Term], AfterValidator(_distinct)]
 Number = Annotated[str, BeforeValidator(_as_number)]
@@ -70,10 +75,13 @@ class Values(Schema):
 
     @property
     def terms(self) -> dict[str, list[str]]:
+        """The terms that the table gives for each key that is not one of its own fields."""
         return self.__pydantic_extra__
 
 
 class Outcome(Values):
+    """One entry of a rule's `then`: its probability, what it pays, and the variables' next values."""
+
     chance: Number = "1"
     reward: Number = "0"
     end: Term = "false"
@@ -82,6 +90,8 @@ class Outcome(Values):
 
 
 class TaskRule(Schema):
+    """A `[[rule]]` table: what follows the states and actions that `when` matches."""
+
     when: Values
     then: OneOrMore[Outcome] = Field(default_factory=list)
     offered: bool = True
@@ -94,11 +104,15 @@ class TaskRule(Schema):
 
 
 class Door(Schema):
+    """A `[[door]]` table: two neighbouring chambers, and the condition on which one can pass between them."""
+
     between: Annotated[list[Term], Field(min_length=2, max_length=2)]
     open: Term
 
 
 class VariableEntry(Schema):
+    """One entry of `[variables]`: a choice of names, a set, a counter or a drifting number."""
+
     names: Names | None = None
     set: Names | None = None
     count: Annotated[OneOrMore[Number], Field(min_length=1, max_length=2)] | None = None
@@ -113,7 +127,8 @@ class VariableEntry(Schema):
 
     @model_validator(mode="after")
     def _is_of_one_kind(self) -> Self:
-        if sum(map(bool, (self.names, self.set, self.count, self.drift))) != 1 or bool(self.drift) != bool(self.range):
+        kinds = [kind for kind in (self.names, self.set, self.count, self.drift) if kind]
+        if len(kinds) != 1 or bool(self.drift) != bool(self.range):
             raise ValueError("give one of `names`, `set` and `count`; or `drift` with its `range`")
         if self.drift and self.shown:
             raise ValueError("a drifting number cannot be shown")
@@ -122,11 +137,14 @@ class VariableEntry(Schema):
 
 def _exits(given: Any) -> Any:
     """In a list, each action is named for where it leads."""
-    listed = given if isinstance(given, list) else [given]
-    return given if isinstance(given, dict) else {as_name(name): name for name in listed}
+    if isinstance(given, dict):
+        return given
+    return {as_name(name): name for name in as_list(given)}
 
 
 class TaskFile(Schema):
+    """A whole task file. docs/tasks.md describes its keys."""
+
     map: str | None = None
     graph: dict[Name, Annotated[dict[Name, Name], BeforeValidator(_exits)]] = Field(default_factory=dict)
     start: Values
@@ -155,7 +173,9 @@ class Vocabulary:
 
     def __init__(self, kind: str, names: Sequence[str], groups: Mapping[str, list[int]] | None = None) -> None:
         """A name in `groups` stands for several."""
-        self.kind, self.names, self.groups = kind, tuple(names), groups or {}
+        self.kind = kind
+        self.names = tuple(names)
+        self.groups = groups or {}
         self._exact = {name: number for number, name in enumerate(names)}
         self._folded: dict[str, list[int]] = {}
 
@@ -163,6 +183,7 @@ class Vocabulary:
         return len(self.names)
 
     def matches(self, name: str) -> list[int]:
+        """The number of the name that is spelt exactly so; else those of all that differ only in letter case."""
         if name in self._exact:
             return [self._exact[name]]
         if not self._folded:
@@ -170,15 +191,29 @@ class Vocabulary:
                 self._folded.setdefault(known.casefold(), []).append(number)
         return self._folded.get(name.casefold(), [])
 
+    def spelling(self, name: str) -> str:
+        """A name in the letter case that it has here. An unknown one is left as it is."""
+        matches = self.matches(name)
+        return self.names[matches[0]] if matches else name
+
+    def unknown(self, name: str, place: str) -> DistmazeError:
+        """The error for a name that is not here, met at `place` in the task file."""
+        return DistmazeError(f"{place}: no {self.kind} is named '{name}'; {suggest(name, self.names)}")
+
+    def number(self, name: str, place: str) -> int:
+        """The number of one name, or of the first of a group."""
+        return self.numbers([name], place)[0]
+
     def numbers(self, names: Sequence[str], place: str) -> list[int]:
-        found: dict[int, None] = {}
+        """The numbers of names and of groups' members. An unknown or repeated name is refused, at `place`."""
+        found: dict[int, None] = {}  # an ordered set
         for name in names:
             matches = self.matches(name)
             if not matches and name in self.groups:
                 found |= dict.fromkeys(self.groups[name])
                 continue
             if len(matches) != 1:
-                raise DistmazeError(f"{place}: no {self.kind} is named '{name}'; {suggest(name, self.names)}")
+                raise self.unknown(name, place)
             if matches[0] in found:
                 raise DistmazeError(f"{place}: '{name}' is listed twice; list it once")
             found[matches[0]] = None
