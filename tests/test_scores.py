@@ -94,7 +94,7 @@ def test_episode_length_stands_beside_the_optimum_s():
                 "rule = [", 'rule = [{ when = { action = "nosepoke" }, then = { reward = 0.3, end = true } }, '
             ),
             {"learning.discount": 0.5, "run.steps": 1e6},
-            "a lesser reward is worth more",
+            "a smaller reward is worth more",
         ),
     ],
 )

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from distmaze.a3c.network import Architecture
+from distmaze.a3c.network import Architecture, level_of
 from distmaze.a3c.rollout import new_rollout
 
 
@@ -24,10 +24,11 @@ class Actor(ABC):
         self.rollout = new_rollout(slots, copies, architecture.memory > 0)
         self.shown = self.network.outputs.shown
         self.state: dict[str, np.ndarray] = {}
-        if memory := self.network.memory:
-            width = memory.recurrence.plan[0, 0]
-            fed = memory.recurrence.activity[: output_rows * width].reshape(slots + 1, copies, width)
-            self._first_fed, self.state["memory"] = fed[0], fed[-1]
+        if self.network.memory:
+            recurrence = self.network.memory.recurrence
+            fed = level_of(recurrence.activity, recurrence.plan, 0, output_rows).reshape(slots + 1, copies, -1)
+            self._first_fed = fed[0]  # the recurrent layer's input in a rollout's first slot
+            self.state["memory"] = fed[-1]
 
     @abstractmethod
     def act(self, weights: np.ndarray) -> int:
@@ -42,4 +43,5 @@ def rows_needed(architecture: Architecture, slots: int, copies: int, distinct_in
     """Rows of the dense layers, and rows of outputs."""
     all_slots = (slots + 1) * copies
     input_rows = min(all_slots, distinct_inputs or all_slots)
-    return input_rows, all_slots if architecture.memory else input_rows
+    output_rows = all_slots if architecture.memory else input_rows
+    return input_rows, output_rows

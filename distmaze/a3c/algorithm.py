@@ -36,6 +36,8 @@ Push = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray], fl
 
 
 class Worker:
+    """One of the paper's actor-learners. It steps several copies of the task with its own copy of the weights."""
+
     def __init__(self, setup: Setup, number: int) -> None:
         learning = setup.settings.learning
         random = generator(setup.settings.run.seed, "worker", number)
@@ -43,7 +45,7 @@ class Worker:
         self.weights, self.gradient = np.zeros((2, setup.architecture.size), np.float32)
         self.version = np.zeros(3)
         self.totals = actor.rollout.totals
-        self._cut = setup.cut_weights()
+        self._silent_weights = setup.cut_weights()
         novelty = exploration.new_novelty(setup, actor)
         self._visits = novelty.visits
         # All that a resume needs. A checkpoint stores them under these names.
@@ -56,8 +58,12 @@ class Worker:
             "corrections": novelty.corrections,
         }
         loss = Loss(*(float(getattr(learning, name)) for name in Loss._fields))
-        by_row = np.zeros((2, *actor.network.outputs.linear.shape))
-        sums = Sums(*by_row, *np.zeros((2, learning.environments)))
+        sums = Sums(
+            advantage=np.zeros(actor.network.outputs.linear.shape),
+            critic_advantage=np.zeros(actor.network.outputs.linear.shape),
+            next_return=np.zeros(learning.environments),
+            next_value=np.zeros(learning.environments),
+        )
         self._accumulate = bind(_accumulate, *actor.network, actor.rollout, novelty, loss, sums, self.gradient)
 
     def cycle(self, push: Push) -> float:
@@ -68,12 +74,14 @@ class Worker:
     def learn(self, rows: int, push: Push) -> float:
         """The rest of a cycle, once the actor has filled its rollout and said how many rows that took."""
         self._accumulate(self.weights, self.version, rows)
-        if len(self._cut):
-            self.gradient[self._cut] = 0
+        if len(self._silent_weights):
+            self.gradient[self._silent_weights] = 0
         return push(self.gradient, self.totals, self._visits[:rows], self.version, self.weights)
 
 
 class Loss(NamedTuple):
+    """The `learning` settings that define the loss, as a kernel takes them."""
+
     discount: float
     gae_lambda: float
     entropy: float
@@ -83,6 +91,8 @@ class Loss(NamedTuple):
 
 
 class Sums(NamedTuple):
+    """Room for the sums of a rollout."""
+
     advantage: np.ndarray  # [rows, actions + 1] summed by the action taken; then the number of steps
     critic_advantage: np.ndarray  # the same for the task's own reward, while the policy learns a shaped one
     next_return: np.ndarray  # [copies]
@@ -103,6 +113,7 @@ def _accumulate(
     version: np.ndarray,
     rows: int,
 ) -> None:
+    """Write into `gradient` that of the loss over one rollout."""
     plan = novelty.plan
     _, run_steps, explored = version
     level = exploration.exploration_level(plan, run_steps, explored)
@@ -149,7 +160,9 @@ def _sum_advantages(
         if shaping.level:
             value = exploration.shaped_value(novelty, shaping, rollout.input_row[slots, copy], value)
         next_return[copy] = next_value[copy] = value
-    steps, rewarded, squares = 0, 0, 0.0
+    steps = 0
+    rewarded = 0
+    squares = 0.0
     for slot in range(slots - 1, -1, -1):
         inputs, rows, actions = rollout.input_row[slot], rollout.output_row[slot], rollout.action[slot]
         rewards, kinds = rollout.reward[slot], rollout.kind[slot]
@@ -174,9 +187,12 @@ def _sum_advantages(
                     novelty.errors[inputs[copy]] += advantage
                 squares += advantage * advantage
                 steps += 1
-            next_return[copy], next_value[copy] = target, value
+            next_return[copy] = target
+            next_value[copy] = value
     totals = rollout.totals[()]
-    totals["steps"], totals["rewarded_steps"], totals["value_loss"] = steps, rewarded, squares
+    totals["steps"] = steps
+    totals["rewarded_steps"] = rewarded
+    totals["value_loss"] = squares
 
 
 @inlined
@@ -200,7 +216,9 @@ def _output_error(
     policy_loss = total_entropy = 0.0
     for row in range(rows):
         steps = for_policy[row, actions]
-        advantage, value_error, entropy = 0.0, 0.0, f32(0)
+        advantage = 0.0
+        value_error = 0.0
+        entropy = f32(0)
         for action in range(actions):
             advantage += for_policy[row, action]
             value_error += for_critic[row, action]
@@ -216,10 +234,13 @@ def _output_error(
             for_policy[row, action] = for_critic[row, action] = 0
         error[row, actions] = per_step * -2 * value_weight * value_error
         for_policy[row, actions] = for_critic[row, actions] = 0
-    totals["policy_loss"], totals["entropy"] = policy_loss, total_entropy
+    totals["policy_loss"] = policy_loss
+    totals["entropy"] = total_entropy
 
 
 class Optimiser(NamedTuple):
+    """The `optimiser` settings, as a kernel takes them."""
+
     rate: float
     decay: float
     epsilon: float
@@ -248,12 +269,15 @@ def _push(
     version: np.ndarray,
     weights: np.ndarray,
 ) -> float:
-    ledger, squares = state.ledger[()], f32(0)
+    """The server's side of a `Push`. A gradient that is not finite is refused."""
+    ledger = state.ledger[()]
+    squares = f32(0)
     for weight in range(len(gradient)):
         squares += gradient[weight] * gradient[weight]
     norm = np.sqrt(squares)
     if norm < _LARGEST_NORM:
-        add_totals(ledger, totals[()], norm, max(ledger["pushes"] - version[0], 0.0))
+        staleness = max(ledger["pushes"] - version[0], 0.0)
+        add_totals(ledger, totals[()], norm, staleness)
         if enough_tries:
             coverage.add_tries(state.tries, visits)
             coverage.survey(state.tries, enough_tries, ledger)
@@ -263,11 +287,14 @@ def _push(
         # Averaging this many pushes keeps every gradient about one update old, at any worker count.
         if not optimiser.average or ledger["waiting"] + 0.5 >= ledger["typical_staleness"]:
             _rmsprop(state, optimiser, f32(1 / ledger["waiting"]))
-            ledger["updates"], ledger["waiting"] = ledger["updates"] + 1, 0
+            ledger["updates"] += 1
+            ledger["waiting"] = 0
     else:
         ledger["refused"] += 1
         ledger["refused_lately"] += 1
-    version[0], version[1], version[2] = ledger["pushes"], ledger["steps"], ledger["explored"]
+    version[0] = ledger["pushes"]
+    version[1] = ledger["steps"]
+    version[2] = ledger["explored"]
     for weight in range(len(weights)):
         weights[weight] = state.weights[weight]
     return np.inf if ledger["refused_lately"] >= DIVERGED_AFTER else float(ledger["steps"])
@@ -278,7 +305,8 @@ def _rmsprop(state: ServerState, optimiser: Optimiser, share: np.float32) -> Non
     """g <- decay * g + (1 - decay) * d^2, then weights <- weights - rate * d / sqrt(g + epsilon)."""
     weights, mean_square, pending = state.weights, state.mean_square, state.pending
     rate, epsilon = f32(optimiser.rate), f32(optimiser.epsilon)
-    fresh, limit = f32(1 - optimiser.decay), f32(optimiser.step_limit or np.inf)
+    fresh = f32(1 - optimiser.decay)
+    limit = f32(optimiser.step_limit or np.inf)
     for weight in range(len(weights)):
         step = share * pending[weight]
         # The floor keeps an idle weight's statistic from decaying into slow subnormal numbers.

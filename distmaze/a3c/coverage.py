@@ -41,7 +41,8 @@ def survey(tries: np.ndarray, enough: float, ledger: Any) -> None:
     if new_steps < len(tries):  # so that in a large maze the survey costs no more than the steps
         return
     credit = _CREDIT * new_steps / ledger["pairs_met"] if ledger["pairs_met"] else 0.0
-    pairs, known = 0, 0.0
+    pairs = 0
+    known = 0.0
     for observation in range(len(tries)):
         if _is_met(tries, observation):
             for action in range(tries.shape[1]):

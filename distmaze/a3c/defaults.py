@@ -12,8 +12,11 @@ from distmaze.world.gym.tasks import GymTask
 from distmaze.world.loading import AnyTask
 from distmaze.world.task import Task
 
-_UPDATES, _UPDATES_WITH_HIDDEN_STATE, _MOST_UPDATES = 3000, 4000, 40_000
-_FEWEST_COPIES, _MOST_COPIES = 32, 256
+_UPDATES = 3000
+_UPDATES_WITH_HIDDEN_STATE = 4000
+_MOST_UPDATES = 40_000
+_FEWEST_COPIES = 32
+_MOST_COPIES = 256
 _SHORTEST_RECURRENT_ROLLOUT = 20
 _RECURRENT = {
     "learning.environments": 32,
@@ -23,17 +26,18 @@ _RECURRENT = {
 }
 # A search that tried all pairs of observation and action evenly would last this many updates: time for a policy
 # to form, and then more for each pair.
-_SEARCH_UPDATES, _SEARCH_UPDATES_A_PAIR = 400, 0.5
+_SEARCH_UPDATES = 400
+_SEARCH_UPDATES_PER_PAIR = 0.5
 _FETCHING_SEARCH = 6  # times as long, since a detour to a cue pays only once the cue's meaning has been learned
 _SEARCH_RATE = 0.004  # at a higher learning rate, a policy forms that much sooner
 
 
 def derive(settings: Settings, task: AnyTask) -> Settings:
-    """Fill in what was not given, but for what depends on the number of workers."""
+    """Fill in the settings that were not given, except those that depend on the number of workers."""
     settings = upgrade.a3c_settings(settings, task)
     if not isinstance(task, Task):
         return _for_gymnasium(settings, task)
-    # The easy settings take long strides, which one stream of experience is too noisy for.
+    # The easy settings make large updates, which one stream of experience is too noisy for.
     one_stream = settings.learning.environments == 1
     if task.demands.easy and not (task.hides_state or settings.network.memory or one_stream):
         return _for_easy_task(settings, task)
@@ -68,7 +72,8 @@ def for_exploration(settings: Settings, task: Task) -> dict[str, float]:
 
     An easy task has nothing to seek. But if it hides its state, the policy must stay open while memory is learned.
     """
-    given, step_worth = settings.given, _step_worth(settings, task)
+    given = settings.given
+    step_worth = _step_worth(settings, task)
     searches = not task.demands.easy or _fetches_cue(settings, task)
     found = {}
     if (searches or task.hides_state) and "learning.entropy" not in given:
@@ -76,7 +81,7 @@ def for_exploration(settings: Settings, task: Task) -> dict[str, float]:
     if searches:
         found |= {"exploration.bonus": rounded(step_worth), "exploration.reward_weight": 0.1}
         if task.demands.penalised and "exploration.reward_weight" not in given:
-            found["exploration.penalty_weight"] = 0.001  # so that the way to a reward is found before fear bars it
+            found["exploration.penalty_weight"] = 0.001  # so that the way to a reward is found despite its penalties
     return found
 
 
@@ -88,7 +93,7 @@ def _for_easy_task(settings: Settings, task: Task) -> Settings:
 
 def _usual_settings(settings: Settings, task: Task) -> dict[str, Any]:
     """The batch, the return and the optimiser."""
-    demands, found = task.demands, task.references
+    demands, references = task.demands, task.references
     # With rollouts of 32 steps, a batch then holds 128 of the optimum's trials, and nearly three tries of each pair.
     wanted = max(4 * demands.distance, task.model.offered.sum() / 12)
     copies = int(np.clip(round(wanted), _FEWEST_COPIES, _MOST_COPIES))
@@ -107,9 +112,9 @@ def _usual_settings(settings: Settings, task: Task) -> dict[str, Any]:
         usual |= _RECURRENT | {"learning.t_max": t_max_for_memory(task), "network.timescale": max(task.memory_span, 1)}
         if _fetches_cue(settings, task):  # there and back is up to two spans, which then cost a fifth of the reward
             usual["learning.discount"] = max(demands.discount, 1 - 1 / (8 * task.memory_span))
-        if _faintness(task) > 3:
+        if _noisiness(task) > 3:
             usual |= {"learning.environments": 64, "learning.gae_lambda": 0.5}
-    elif task.hides_state and found.score(found.best_memoryless) < 0.99:
+    elif task.hides_state and references.score(references.best_memoryless) < 0.99:
         # An observation's value misleads when it stands for several states, so returns span the episode.
         usual["learning.discount"] = max(demands.discount, 1 - 1 / max(2 * task.steps, 10))
         usual |= {"learning.t_max": min(task.steps, 200), "learning.gae_lambda": 1.0, "optimiser.rate": 0.002}
@@ -127,13 +132,13 @@ def _fetches_cue(settings: Settings, task: Task) -> bool:
     return bool(settings.network.memory) and task.memory_need.fetched
 
 
-def _faintness(task: Task) -> float:
-    """From 1 to 4. Where skill adds little to luck, the signal is faint."""
-    found = task.references
-    if not found.floor > 0:
+def _noisiness(task: Task) -> float:
+    """From 1 to 4: higher where the best policy earns little more than the floor, so that the signal is faint."""
+    references = task.references
+    if not references.floor > 0:
         return 1.0
-    skill = max(found.ceiling - found.floor, 1e-9 * found.ceiling)
-    return float(np.clip(0.6 * found.ceiling / skill, 1, 4))
+    room_to_learn = max(references.ceiling - references.floor, 1e-9 * references.ceiling)
+    return float(np.clip(0.6 * references.ceiling / room_to_learn, 1, 4))
 
 
 def _updates(settings: Settings, task: Task) -> float:
@@ -142,7 +147,7 @@ def _updates(settings: Settings, task: Task) -> float:
     length = max(1, task.demands.distance / 128)
     if settings.network.memory:
         batch_growth = t_max_for_memory(task) / _SHORTEST_RECURRENT_ROLLOUT
-        length = max(1, max(_faintness(task), task.demands.distance / 30) / batch_growth)
+        length = max(1, max(_noisiness(task), task.demands.distance / 30) / batch_growth)
         if _fetches_cue(settings, task):
             length *= _FETCHING_SEARCH / 2  # a usual budget is over twice what its search takes
     updates = _UPDATES_WITH_HIDDEN_STATE if task.hides_state or settings.network.memory else _UPDATES
@@ -150,19 +155,30 @@ def _updates(settings: Settings, task: Task) -> float:
 
 
 def _for_gymnasium(settings: Settings, task: GymTask) -> Settings:
-    """With no model, what random actions meet has to do."""
-    usual = _RECURRENT | {"learning.discount": 0.99, "learning.entropy": 0.001, "optimiser.step_limit": 1.0}
-    usual |= {"optimiser.rate": 0.004 if settings.network.memory else 0.01, "input.normalise": True}
-    usual |= {"run.steps_per_worker": 200_000, "run.episodes": 100}
-    settings = settings.filled(usual | ({"task.steps": task.steps} if task.limit_is_ours else {}))
+    """With no model, the reward scale is judged from what random actions meet."""
+    usual = _RECURRENT | {
+        "learning.discount": 0.99,
+        "learning.entropy": 0.001,
+        "optimiser.step_limit": 1.0,
+        "optimiser.rate": 0.004 if settings.network.memory else 0.01,
+        "input.normalise": True,
+        "run.steps_per_worker": 200_000,
+        "run.episodes": 100,
+    }
+    if task.limit_is_ours:
+        usual["task.steps"] = task.steps
+    settings = settings.filled(usual)
     if "learning.reward_scale" in settings.given:
         return settings
-    sizes, lengths = np.abs(task.probe.rewards), task.probe.lengths
-    horizon = min(
-        1 / max(1 - settings.learning.discount, 1e-4), task.steps, 5 * lengths.mean() if len(lengths) else np.inf
-    )
-    largest = float(sizes.max()) or 1.0  # a reward at every step must be scaled down, or the values would be far off
-    return settings.filled({"learning.reward_scale": rounded((1 + horizon * sizes.mean() / largest) ** -0.5) / largest})
+
+    horizon = min(1 / max(1 - settings.learning.discount, 1e-4), task.steps)
+    if len(task.probe.lengths):
+        horizon = min(horizon, 5 * task.probe.lengths.mean())
+    sizes = np.abs(task.probe.rewards)
+    largest = float(sizes.max()) or 1.0
+    # A reward at every step must be scaled down, or the values would be far from where they start.
+    typical_return = horizon * sizes.mean() / largest
+    return settings.filled({"learning.reward_scale": rounded((1 + typical_return) ** -0.5) / largest})
 
 
 def with_budget(settings: Settings, task: AnyTask, workers: float) -> Settings:
@@ -181,13 +197,15 @@ def with_budget(settings: Settings, task: AnyTask, workers: float) -> Settings:
 
 def enough_tries(settings: Settings, task: AnyTask, workers: float) -> int:
     """The default `exploration.tries`."""
-    pairs, updates = len(task.actions), _SEARCH_UPDATES
+    pairs = len(task.actions)
+    updates = _SEARCH_UPDATES
     if isinstance(task, Task):
         pairs = int(task.model.offered.sum())
-        updates *= _FETCHING_SEARCH if _fetches_cue(settings, task) else 1
+        if _fetches_cue(settings, task):
+            updates *= _FETCHING_SEARCH
     learning = settings.learning
-    pushes_an_update = max(workers - 1, 1) if settings.optimiser.average else 1
-    steps_an_update = pushes_an_update * learning.environments * learning.t_max
-    updates_a_pair = updates / pairs + _SEARCH_UPDATES_A_PAIR
-    updates_a_pair *= min(_SEARCH_RATE / settings.optimiser.rate, 1)
-    return min(math.ceil(rounded(updates_a_pair * steps_an_update)), MOST_TRIES)
+    pushes_per_update = max(workers - 1, 1) if settings.optimiser.average else 1
+    steps_per_update = pushes_per_update * learning.environments * learning.t_max
+    updates_per_pair = updates / pairs + _SEARCH_UPDATES_PER_PAIR
+    updates_per_pair *= min(_SEARCH_RATE / settings.optimiser.rate, 1)
+    return min(math.ceil(rounded(updates_per_pair * steps_per_update)), MOST_TRIES)

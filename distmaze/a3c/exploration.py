@@ -40,10 +40,13 @@ class Plan(NamedTuple):
 
     @classmethod
     def of(cls, settings: Settings) -> Plan:
+        """The plan that a run's settings ask for."""
         given = settings.exploration
-        steps = np.inf if given.tries else 0.0
+        steps: float = 0
         if given.steps is not None:
             steps = given.steps
+        elif given.tries:
+            steps = np.inf
         return cls(
             steps=float(steps),
             bonus=given.bonus,
@@ -82,8 +85,10 @@ UNSHAPED = Shaping(level=0.0, reward_weight=1.0, penalty_weight=1.0, critic_weig
 
 @inlined
 def shaping_at(plan: Plan, level: float) -> Shaping:
+    """The shaping at an exploration level."""
     penalty_weight = plan.penalty_weight**level
-    return Shaping(level, plan.reward_weight**level, penalty_weight, 1.0 if plan.shaped_critic else penalty_weight)
+    critic_weight = 1.0 if plan.shaped_critic else penalty_weight
+    return Shaping(level, plan.reward_weight**level, penalty_weight, critic_weight)
 
 
 class Novelty(NamedTuple):
@@ -103,6 +108,7 @@ class Novelty(NamedTuple):
 
 
 def new_novelty(setup: Setup, actor: Actor) -> Novelty:
+    """Empty tables for the worker that has this actor."""
     plan = Plan.of(setup.settings)
     observations, actions = setup.offered.shape
     rows = actor.input_rows
@@ -155,7 +161,8 @@ def find_bonuses(novelty: Novelty, rows: int, level: float) -> None:
     visits, recent, bonuses = novelty.visits, novelty.recent_visits, novelty.bonuses
     pairs = recent.size if novelty.plan.shaped_critic else novelty.pairs_visited[0]
     typical = novelty.all_visits[0] / pairs
-    paid, steps = 0.0, 0.0
+    paid = 0.0
+    steps = 0.0
     for row in range(rows):
         novelty.errors[row] = 0
         for action in range(bonuses.shape[1]):
@@ -172,6 +179,7 @@ def find_bonuses(novelty: Novelty, rows: int, level: float) -> None:
 
 @inlined
 def shaped_reward(novelty: Novelty, shaping: Shaping, row: Index, action: Index, reward: float) -> float:
+    """The reward from which the policy learns, for an action on an input row."""
     weight = shaping.reward_weight if reward > 0 else shaping.penalty_weight
     return weight * reward + novelty.bonuses[row, action]
 

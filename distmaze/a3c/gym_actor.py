@@ -11,7 +11,7 @@ import numpy as np
 from distmaze.a3c.actor import Actor
 from distmaze.a3c.layers import Stack, block
 from distmaze.a3c.memory import Memory, carry
-from distmaze.a3c.network import Architecture, Outputs, level_of, think
+from distmaze.a3c.network import Architecture, Outputs, forward_slot, level_of
 from distmaze.a3c.noise import Noise, add_noise
 from distmaze.a3c.rollout import ACTS, ENDS, PAUSES, Rollout
 from distmaze.jit import bind, kernel
@@ -32,6 +32,7 @@ def _choose(
     weights: np.ndarray,
     slot: int,
 ) -> None:
+    """Run the network on one slot's inputs, and draw each copy's action."""
     slots, copies = rollout.kind.shape
     start, stop = slot * copies, (slot + 1) * copies
     if noise is not None:
@@ -40,13 +41,15 @@ def _choose(
     if memory is not None:  # noqa: SIM102 - numba drops a branch only on a lone test for None
         if slot > 0:
             carry(memory, rollout, slot - 1, slot, reward_scale)
-    think(dense, memory, outputs, weights, rollout.input_row, slot, start, stop)
+    forward_slot(dense, memory, outputs, weights, rollout.input_row, slot, start, stop)
     if slot < slots:
         for copy in range(copies):
             rollout.action[slot, copy] = pick(outputs.cumulative, start + copy, random_bits(stream))
 
 
 class GymActor(Actor):
+    """Acts in copies of a Gymnasium environment, which Python steps one slot at a time."""
+
     def __init__(
         self,
         task: GymTask,
@@ -59,25 +62,28 @@ class GymActor(Actor):
         random: np.random.Generator,
     ) -> None:
         super().__init__(architecture, slots, copies, None)
-        self._copies, self._scaling = Copies(task.name, task.spec, copies, int(random.integers(2**62))), scaling
-        self._over, self._earned = np.zeros(copies, bool), np.zeros(copies)
-        self._begun = np.zeros(copies, bool)
+        self._copies = Copies(task.name, task.spec, copies, seed=int(random.integers(2**62)))
+        self._scaling = scaling
+        self._over = np.zeros(copies, bool)  # whether the next step only resets
+        self._earned = np.zeros(copies)  # so far in the episode
+        self._in_episode = np.zeros(copies, bool)  # at the end of the last rollout
         self.state["stream"] = new_stream(random)
         dense = self.network.dense
         self._inputs = level_of(dense.activity, dense.plan, 0, self.input_rows).reshape(slots + 1, copies, -1)
         self._choose = bind(_choose, noise, self.state["stream"], *self.network, self.rollout, reward_scale)
 
     def act(self, weights: np.ndarray) -> int:
+        """Fill the rollout; returns the number of the dense layers' rows in use, which here is all of them."""
         rollout = self.rollout
         rollout.totals[()] = 0
         if self.network.memory:
-            self._recall(self._begun)
+            self._recall(self._in_episode)
         for slot, inputs in enumerate(self._inputs):
             self._encode(inputs)
             self._choose(weights, slot)
             if slot < len(rollout.kind):
                 self._step(slot)
-        self._begun = rollout.kind[-1] == ACTS
+        self._in_episode = rollout.kind[-1] == ACTS
         return self.input_rows
 
     def _encode(self, inputs: np.ndarray) -> None:
@@ -90,7 +96,9 @@ class GymActor(Actor):
         rollout = self.rollout
         reward, ended, over = self._copies.step(rollout.action[slot])
         rollout.reward[slot] = reward
-        rollout.kind[slot] = np.where(self._over, PAUSES, np.where(ended, ENDS, ACTS))
+        kind = np.where(ended, ENDS, ACTS)
+        kind[self._over] = PAUSES
+        rollout.kind[slot] = kind
         self._earned += reward
         self._over = over
         if self._over.any():

@@ -12,7 +12,7 @@ import numpy as np
 from distmaze.a3c.vector_math import f32, sigmoid
 from distmaze.jit import inlined_view, shared
 
-WIDTH, WEIGHTS, ACTIVITY = range(3)
+WIDTH, WEIGHTS, ACTIVITY = range(3)  # the columns of a stack's plan
 # A hidden unit passes on its rate less this. The next biases could do the same, so the network can
 # express no more and no less, but one weight's change no longer shifts every observation alike.
 RESTING_RATE = f32(0.5)
@@ -20,6 +20,8 @@ _ROWS_IN_CACHE = 192
 
 
 class Stack(NamedTuple):
+    """Room to run some layers on many rows at once. A level is a layer of units, and the inputs are level 0."""
+
     plan: np.ndarray  # [levels, 3] each level's width, and where its outgoing weights and its activity start
     activity: np.ndarray  # flat: for each level from input to output, [rows, width]
     error: np.ndarray  # d loss / d (a unit's summed input), laid out like `activity`
@@ -27,15 +29,20 @@ class Stack(NamedTuple):
 
 
 def count_weights(widths: list[int]) -> int:
+    """The number of weights and biases of a stack whose levels have these widths."""
     return sum((inputs + 1) * units for inputs, units in pairwise(widths))
 
 
 def new_stack(widths: list[int], first_weight: int, rows: int) -> Stack:
-    levels = range(len(widths))
-    plan = [(widths[n], first_weight + count_weights(widths[: n + 1]), rows * sum(widths[:n])) for n in levels]
-    spare = np.zeros(max(inputs * units for inputs, units in pairwise(widths)), np.float32)
+    """A stack with room for `rows`, whose weights start at `first_weight` in the flat vector."""
+    plan = []
+    for level, width in enumerate(widths):
+        weights_at = first_weight + count_weights(widths[: level + 1])
+        activity_at = rows * sum(widths[:level])
+        plan.append((width, weights_at, activity_at))
+    largest_matrix = max(inputs * units for inputs, units in pairwise(widths))
     activity, error = np.zeros((2, rows * sum(widths)), np.float32)
-    return Stack(np.array(plan), activity, error, spare)
+    return Stack(np.array(plan), activity, error, spare=np.zeros(largest_matrix, np.float32))
 
 
 @inlined_view
@@ -54,7 +61,8 @@ def block(buffer: np.ndarray, plan: np.ndarray, level: int, start: int, stop: in
 @inlined_view
 def layer(weights: np.ndarray, plan: np.ndarray, level: int) -> tuple[np.ndarray, np.ndarray]:
     """The matrix and the biases that lead from `level` to the next."""
-    inputs, units, offset = plan[level, WIDTH], plan[level + 1, WIDTH], plan[level, WEIGHTS]
+    inputs, units = plan[level, WIDTH], plan[level + 1, WIDTH]
+    offset = plan[level, WEIGHTS]
     end = offset + inputs * units
     return weights[offset:end].reshape(inputs, units), weights[end : end + units]
 
@@ -67,7 +75,8 @@ def _multiply(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> np.ndarra
 @shared
 def forward(stack: Stack, weights: np.ndarray, start: int, stop: int) -> None:
     """h_(l+1) = sigmoid(h_l W_l + b_l) - 1/2, and only the sum on the last level."""
-    plan, last = stack.plan, len(stack.plan) - 1
+    plan = stack.plan
+    last = len(plan) - 1
     for level in range(last):
         matrix, biases = layer(weights, plan, level)
         above = block(stack.activity, plan, level + 1, start, stop)
@@ -85,10 +94,13 @@ def forward(stack: Stack, weights: np.ndarray, start: int, stop: int) -> None:
 def pass_error_down(stack: Stack, weights: np.ndarray, level: int, start: int, stop: int) -> None:
     """Set the error at `level` from the error above it."""
     plan = stack.plan
-    above, below = block(stack.error, plan, level + 1, start, stop), block(stack.error, plan, level, start, stop)
-    _multiply(above, layer(weights, plan, level)[0].T, below)
-    if level > 0:
-        error, rate = span(stack.error, plan, level, start, stop), span(stack.activity, plan, level, start, stop)
+    above = block(stack.error, plan, level + 1, start, stop)
+    below = block(stack.error, plan, level, start, stop)
+    matrix, _ = layer(weights, plan, level)
+    _multiply(above, matrix.T, below)
+    if level > 0:  # times the sigmoid's slope, s (1 - s)
+        error = span(stack.error, plan, level, start, stop)
+        rate = span(stack.activity, plan, level, start, stop)
         for unit in range(len(error)):
             error[unit] *= (RESTING_RATE + rate[unit]) * (RESTING_RATE - rate[unit])
 
@@ -102,6 +114,7 @@ def backward(stack: Stack, weights: np.ndarray, rows: int, gradient: np.ndarray)
         for level in range(len(plan) - 2, -1, -1):
             matrix, biases = layer(gradient, plan, level)
             above = block(stack.error, plan, level + 1, start, stop)
+            # The first block of rows writes the gradient, and later ones add to it.
             part = stack.spare[: matrix.size].reshape(matrix.shape) if start else matrix
             _multiply(block(stack.activity, plan, level, start, stop).T, above, part)
             if start:

@@ -9,17 +9,34 @@ from distmaze.jit import inlined
 
 # A checkpoint stores these in order, so a new one goes last.
 _COUNTS = (
-    "steps", "episodes", "episode_reward", "policy_loss", "value_loss", "entropy", "pushes", "updates", "staleness",
-    "gradient_norm", "waiting", "typical_staleness", "refused", "refused_lately", "rewarded_steps",
-    "explored", "pairs_met", "surveyed_steps",
-)  # fmt: skip
+    "steps",
+    "episodes",
+    "episode_reward",  # summed over episodes
+    "policy_loss",  # summed over steps, as are the next two
+    "value_loss",
+    "entropy",
+    "pushes",  # that were accepted
+    "updates",  # of the weights
+    "staleness",  # summed over pushes: how many others the server took while each was being made
+    "gradient_norm",  # summed over pushes
+    "waiting",  # pushes in `pending`
+    "typical_staleness",  # a moving average
+    "refused",  # pushes whose gradient was not finite
+    "refused_lately",  # the same, since the last that was accepted
+    "rewarded_steps",
+    "explored",  # 1 - the exploration level; coverage.py keeps this and the next two
+    "pairs_met",
+    "surveyed_steps",
+)
 LEDGER = np.dtype([(name, float) for name in _COUNTS])
 DIVERGED_AFTER = 50  # refused pushes in a row
 
 
 class ServerState(NamedTuple):
+    """All that the parameter server holds."""
+
     weights: np.ndarray
-    mean_square: np.ndarray
+    mean_square: np.ndarray  # RMSProp's moving average of each weight's squared gradient
     pending: np.ndarray  # the sum of the pushes that wait to be averaged
     tries: np.ndarray  # [observations, actions] see coverage.py
     ledger: np.ndarray  # one record, of sums over the run
@@ -31,10 +48,12 @@ class ServerState(NamedTuple):
         return cls(weights.copy(), zeros, zeros.copy(), no_tries(offered), np.zeros((), LEDGER))
 
     def copy(self) -> ServerState:
+        """A copy that shares no array with this one."""
         return ServerState(*(array.copy() for array in self))
 
     @property
     def steps(self) -> int:
+        """The run's steps so far, over all workers."""
         return int(self.ledger["steps"])
 
     @property
@@ -44,6 +63,7 @@ class ServerState(NamedTuple):
 
     @property
     def diverged(self) -> bool:
+        """Whether so many pushes in a row were refused that the run must end."""
         return bool(self.ledger["refused_lately"] >= DIVERGED_AFTER)
 
 

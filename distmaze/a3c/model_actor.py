@@ -11,7 +11,7 @@ import numpy as np
 from distmaze.a3c.actor import Actor
 from distmaze.a3c.layers import Stack, block
 from distmaze.a3c.memory import Memory, carry
-from distmaze.a3c.network import Architecture, Outputs, think
+from distmaze.a3c.network import Architecture, Outputs, forward_slot
 from distmaze.a3c.noise import Noise, add_noise
 from distmaze.a3c.rollout import ACTS, ENDS, PAUSES, Rollout
 from distmaze.jit import bind, inlined, kernel
@@ -24,6 +24,8 @@ _FEW_OBSERVATIONS = 32  # so few that one product for all is quicker than one fo
 
 
 class Copies(NamedTuple):
+    """The state of each copy of the task, and the rows that their observations have in this rollout."""
+
     state: np.ndarray  # [copies]
     clock: np.ndarray  # steps into the episode
     earned: np.ndarray  # reward so far in the episode
@@ -35,9 +37,12 @@ class Copies(NamedTuple):
 
 @inlined
 def _restart(model: Model, copies: Copies, copy: int, bits: np.uint64, totals: np.ndarray) -> None:
+    """Count a copy's finished episode, and start its next."""
     totals[()]["episodes"] += 1
     totals[()]["episode_reward"] += copies.earned[copy]
-    copies.state[copy], copies.clock[copy], copies.earned[copy] = first_state(model, bits), 0, 0.0
+    copies.state[copy] = first_state(model, bits)
+    copies.clock[copy] = 0
+    copies.earned[copy] = 0.0
 
 
 @inlined
@@ -47,7 +52,8 @@ def _observe(model: Model, copies: Copies, noise: Noise | None, input_row: np.nd
         observation = model.observation[copies.state[copy]]
         row = copies.row_of[observation]
         if row == _UNSEEN:
-            row, copies.shown[rows] = np.uint32(rows), observation
+            row = np.uint32(rows)
+            copies.shown[rows] = observation
             rows += 1
             if noise is None:
                 copies.row_of[observation] = row
@@ -69,13 +75,15 @@ def encode(codes: Codes, shown: np.ndarray, inputs: np.ndarray) -> None:
 
 @inlined
 def _step(model: Model, copies: Copies, cumulative: np.ndarray, rollout: Rollout, slot: int, log: np.ndarray) -> None:
+    """Draw each copy's action and its outcome, and record them in one slot of the rollout."""
     counter = copies.stream[0]
     output_row, actions = rollout.output_row[slot], rollout.action[slot]
     rewards, kinds = rollout.reward[slot], rollout.kind[slot]
     for copy in range(len(kinds)):
         counter, bits = advance(counter)
         if copies.clock[copy] == model.steps:
-            kinds[copy], rewards[copy] = PAUSES, 0
+            kinds[copy] = PAUSES
+            rewards[copy] = 0
             _restart(model, copies, copy, bits, rollout.totals)
             continue
         action = pick(cumulative, output_row[copy], bits)
@@ -85,8 +93,12 @@ def _step(model: Model, copies: Copies, cumulative: np.ndarray, rollout: Rollout
         else:
             outcome = transition(model, copies.state[copy], action, bits)
         if copy < log.shape[2]:
-            log[0, slot, copy], log[1, slot, copy], log[2, slot, copy] = copies.state[copy], outcome, copies.clock[copy]
-        actions[copy], rewards[copy], kinds[copy] = action, model.reward[outcome], ACTS
+            log[0, slot, copy] = copies.state[copy]
+            log[1, slot, copy] = outcome
+            log[2, slot, copy] = copies.clock[copy]
+        actions[copy] = action
+        rewards[copy] = model.reward[outcome]
+        kinds[copy] = ACTS
         copies.state[copy] = model.state[outcome]
         copies.earned[copy] += model.reward[outcome]
         copies.clock[copy] += 1
@@ -111,6 +123,7 @@ def _act(
     weights: np.ndarray,
     log: np.ndarray,
 ) -> int:
+    """Fill a rollout; returns the number of the dense layers' rows in use."""
     slots = len(rollout.kind)
     rollout.totals[()]["episodes"] = rollout.totals[()]["episode_reward"] = 0
     start = rows = slots * 0  # not a literal 0, for which numba would compile each callee again
@@ -125,7 +138,7 @@ def _act(
             encode(codes, copies.shown[start:rows], inputs)
             if noise is not None:
                 add_noise(inputs.reshape(inputs.size), noise, copies.stream)
-        think(dense, memory, outputs, weights, rollout.input_row, slot, start, rows)
+        forward_slot(dense, memory, outputs, weights, rollout.input_row, slot, start, rows)
         start = rows
         if slot < slots:
             _step(model, copies, outputs.cumulative, rollout, slot, log)
@@ -141,6 +154,8 @@ def _act(
 
 
 class ModelActor(Actor):
+    """Acts in copies of a finite task."""
+
     def __init__(
         self,
         model: Model,
@@ -152,8 +167,9 @@ class ModelActor(Actor):
         reward_scale: float,
         random: np.random.Generator,
     ) -> None:
-        super().__init__(architecture, slots, copies, None if noise else model.observations, model.offered)
-        opening = slice(model.first[-2], None)
+        distinct_inputs = None if noise else model.observations
+        super().__init__(architecture, slots, copies, distinct_inputs, model.offered)
+        opening = model.start_outcomes
         self.copies = Copies(
             state=random.choice(model.state[opening], copies, p=model.chance[opening]),
             clock=np.zeros(copies, np.uint32),
@@ -164,11 +180,13 @@ class ModelActor(Actor):
             shown=self.shown,
         )
         self.state |= {key: getattr(self.copies, key) for key in ("state", "clock", "earned", "stream")}
-        self.state |= {"levels": self.copies.levels} if len(model.drift) else {}
+        if len(model.drift):
+            self.state["levels"] = self.copies.levels
         self.log(0)
         self._act = bind(_act, model, codes, noise, self.copies, *self.network, self.rollout, reward_scale)
 
     def act(self, weights: np.ndarray) -> int:
+        """Fill the rollout; returns the number of the dense layers' rows in use."""
         if self.network.memory:
             self._recall(self.copies.clock > 0)
         return self._act(weights, self._log)

@@ -1,11 +1,12 @@
 """The network: dense sigmoid layers, an optional recurrent layer, a softmax policy and a linear value."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from distmaze.a3c.layers import RESTING_RATE, Stack, backward, block, count_weights, forward, layer, new_stack
+from distmaze.a3c.layers import RESTING_RATE, Stack, backward, block, count_weights, forward, new_stack
 from distmaze.a3c.memory import Memory, backward_through_time, remember
 from distmaze.a3c.rollout import Rollout
 from distmaze.a3c.vector_math import exp, f32
@@ -33,6 +34,8 @@ class Network(NamedTuple):
 
 @dataclass(frozen=True)
 class Architecture:
+    """The sizes of a network's layers."""
+
     inputs: int
     hidden: tuple[int, ...]
     memory: int  # recurrent units, or 0
@@ -41,42 +44,63 @@ class Architecture:
     @property
     def stacks(self) -> list[list[int]]:
         """The widths of each stack, in the order of their weights."""
-        dense, outputs = [self.inputs, *self.hidden], self.actions + 1
+        outputs = self.actions + 1  # a preference for each action, and the value
         if not self.memory:
-            return [[*dense, outputs]]
-        return [[*dense, 3 * self.memory], [self.memory + outputs, 3 * self.memory], [self.memory, outputs]]
+            return [[self.inputs, *self.hidden, outputs]]
+        gates = 3 * self.memory
+        dense = [self.inputs, *self.hidden, gates]
+        recurrence = [self.memory + self.actions + 1, gates]  # from its own state, the last action and the last reward
+        head = [self.memory, outputs]
+        return [dense, recurrence, head]
 
     @property
     def size(self) -> int:
+        """The number of weights and biases."""
         return sum(map(count_weights, self.stacks))
 
     def bytes_needed(self, input_rows: int, output_rows: int) -> int:
+        """About how much memory a worker's network takes."""
         dense, *recurrent = self.stacks
-        per_output = 2 * sum(map(sum, recurrent)) + 3 * self.memory + 4 * self.actions + 8
-        return 4 * (input_rows * 2 * sum(dense) + output_rows * per_output + 8 * self.size)
+        per_input_row = 2 * sum(dense)  # activity and error
+        per_output_row = 2 * sum(map(sum, recurrent)) + 3 * self.memory + 4 * self.actions + 8
+        floats = input_rows * per_input_row + output_rows * per_output_row + 8 * self.size
+        return 4 * floats
 
     def allocate(self, input_rows: int, output_rows: int, offered: np.ndarray | None = None) -> Network:
+        """Make room to run the network. `offered` [observations, actions] limits the policy's actions."""
         stacks: list[Stack] = []
-        offset = 0
+        first_weight = 0
         for widths in self.stacks:
-            stacks.append(new_stack(widths, offset, output_rows if stacks else input_rows))
-            offset += count_weights(widths)
+            rows = output_rows if stacks else input_rows
+            stacks.append(new_stack(widths, first_weight, rows))
+            first_weight += count_weights(widths)
+        dense, last = stacks[0], stacks[-1]
         memory = None
         if self.memory:
-            memory = Memory(stacks[1], stacks[2], np.zeros((output_rows, 3 * self.memory), np.float32))
-        last = stacks[-1]
-        linear, error = (level_of(buffer, last.plan, -1, output_rows) for buffer in (last.activity, last.error))
-        offered = np.zeros((0, 0), bool) if offered is None or offered.all() else offered
+            memory = Memory(recurrence=stacks[1], head=last, gates=np.zeros((output_rows, 3 * self.memory), f32))
+        if offered is None or offered.all():
+            offered = np.zeros((0, 0), bool)
         policy, cumulative = np.zeros((2, output_rows, self.actions), f32)
-        outputs = Outputs(linear, error, policy, cumulative, np.zeros(input_rows, np.uint32), offered)
-        return Network(stacks[0], memory, outputs)
+        outputs = Outputs(
+            linear=level_of(last.activity, last.plan, -1, output_rows),
+            error=level_of(last.error, last.plan, -1, output_rows),
+            policy=policy,
+            cumulative=cumulative,
+            shown=np.zeros(input_rows, np.uint32),
+            offered=offered,
+        )
+        return Network(dense, memory, outputs)
 
     def layers(self, weights: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
         """Views of each matrix and its biases, from input to output."""
-        network = self.allocate(0, 0)
-        stacks = [network.dense, *(network.memory[:2] if network.memory else ())]
-        plain = getattr(layer, "py_func", layer)
-        return [plain(weights, stack.plan, level) for stack in stacks for level in range(len(stack.plan) - 1)]
+        layers = []
+        start = 0
+        for widths in self.stacks:
+            for inputs, units in pairwise(widths):
+                biases_at = start + inputs * units
+                layers.append((weights[start:biases_at].reshape(inputs, units), weights[biases_at : biases_at + units]))
+                start = biases_at + units
+        return layers
 
     def initial_weights(self, mean_input: np.ndarray, random: np.random.Generator, timescale: float = 1) -> np.ndarray:
         """Sigmoid units start wide and centred on their mean input; the policy starts uniform.
@@ -105,14 +129,16 @@ def level_of(buffer: np.ndarray, plan: np.ndarray, level: int, rows: int) -> np.
 
 def unit_rates(dense: Stack, rows: np.ndarray) -> np.ndarray:
     """[rows, units] the rates of the inputs and of each hidden layer."""
-    levels = range(len(dense.plan) - 1)
-    activity = (level_of(dense.activity, dense.plan, level, int(rows.max()) + 1)[rows] for level in levels)
-    return np.hstack([rates + (level > 0) * RESTING_RATE for level, rates in enumerate(activity)])
+    rates = []
+    for level in range(len(dense.plan) - 1):
+        activity = level_of(dense.activity, dense.plan, level, int(rows.max()) + 1)[rows]
+        rates.append(activity + RESTING_RATE if level > 0 else activity)
+    return np.hstack(rates)
 
 
 @inlined
-def _bar(outputs: Outputs, row: int, input_row: int) -> None:
-    """Leave no chance for what is not on offer."""
+def _mask_actions(outputs: Outputs, row: int, input_row: int) -> None:
+    """Leave no probability for the actions that are not on offer."""
     for action in range(outputs.offered.shape[1]):
         if not outputs.offered[outputs.shown[input_row], action]:
             outputs.linear[row, action] = -1e30
@@ -120,7 +146,9 @@ def _bar(outputs: Outputs, row: int, input_row: int) -> None:
 
 @shared
 def _softmax(outputs: Outputs, start: int, stop: int) -> None:
-    linear, policy, cumulative = outputs.linear[start:stop], outputs.policy[start:stop], outputs.cumulative[start:stop]
+    linear = outputs.linear[start:stop]
+    policy = outputs.policy[start:stop]
+    cumulative = outputs.cumulative[start:stop]
     actions = policy.shape[1]
     for row in range(stop - start):
         top = linear[row, 0]
@@ -129,7 +157,7 @@ def _softmax(outputs: Outputs, start: int, stop: int) -> None:
         for action in range(actions):
             policy[row, action] = linear[row, action] - top
     flat = policy.reshape(policy.size)
-    for entry in range(len(flat)):
+    for entry in range(len(flat)):  # one flat loop, so that it becomes vector code
         flat[entry] = exp(flat[entry])
     for row in range(stop - start):
         total = f32(0)
@@ -142,7 +170,7 @@ def _softmax(outputs: Outputs, start: int, stop: int) -> None:
 
 
 @inlined
-def think(
+def forward_slot(
     dense: Stack,
     memory: Memory | None,
     outputs: Outputs,
@@ -159,8 +187,9 @@ def think(
         encoded = block(dense.activity, dense.plan, len(dense.plan) - 1, 0, stop)
         start, stop = slot * input_row.shape[1], (slot + 1) * input_row.shape[1]
         remember(memory, weights, encoded, input_row[slot], start)
-    for row in range(start, stop if len(outputs.offered) else start):
-        _bar(outputs, row, row if memory is None else input_row[slot, row - start])
+    if len(outputs.offered):
+        for row in range(start, stop):
+            _mask_actions(outputs, row, row if memory is None else input_row[slot, row - start])
     if stop > start:
         _softmax(outputs, start, stop)
 
@@ -168,10 +197,11 @@ def think(
 @kernel
 def evaluate_rows(dense: Stack, outputs: Outputs, weights: np.ndarray, rows: int) -> None:
     """The policy and value of a memoryless network's first `rows` inputs."""
-    forward(dense, weights, rows * 0, rows)
+    start = rows * 0  # not a literal 0, for which numba would compile each callee again
+    forward(dense, weights, start, rows)
     for row in range(rows):
-        _bar(outputs, row, row)
-    _softmax(outputs, rows * 0, rows)
+        _mask_actions(outputs, row, row)
+    _softmax(outputs, start, rows)
 
 
 @inlined

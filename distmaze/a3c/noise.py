@@ -13,18 +13,24 @@ _POISSON_PART = 25.0  # counts with larger means are sums of parts, within the r
 
 
 class Noise(NamedTuple):
+    """The noise settings, as a kernel takes them."""
+
     poisson: bool
     level: float  # Gaussian: the standard deviation. Poisson: the mean count at a rate of 1
 
 
 def noise_of(settings: InputSettings) -> Noise | None:
+    """The noise that the `input` settings ask for, if any."""
     if settings.noise == "none":
         return None
-    return Noise(True, settings.peak_spikes) if settings.noise == "poisson" else Noise(False, settings.noise_sd)
+    if settings.noise == "poisson":
+        return Noise(poisson=True, level=settings.peak_spikes)
+    return Noise(poisson=False, level=settings.noise_sd)
 
 
 @shared
 def add_noise(rates: np.ndarray, noise: Noise, stream: np.ndarray) -> None:
+    """Make a flat array of rates noisy, in place."""
     if noise.poisson:
         _count_spikes(rates, f32(noise.level), stream)
     else:
@@ -52,11 +58,13 @@ def _count_spikes(rates: np.ndarray, peak: np.float32, stream: np.ndarray) -> No
     counter = stream[0]
     parts = int(np.ceil(peak / _POISSON_PART))
     for unit in range(len(rates)):
-        mean, count = peak * rates[unit] / f32(parts), 0
+        mean = peak * rates[unit] / f32(parts)
+        count = 0
         for _ in range(parts):
             counter, bits = advance(counter)
             term = exp(-mean)
-            left, spikes = unit_interval(bits) - term, 0
+            left = unit_interval(bits) - term
+            spikes = 0
             while left >= 0 and (spikes < mean or term > f32(1e-7)):
                 spikes += 1
                 term *= mean / f32(spikes)

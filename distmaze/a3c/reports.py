@@ -19,24 +19,35 @@ class Snapshot(NamedTuple):
 
     @classmethod
     def of(cls, state: ServerState, seconds: float) -> Snapshot:
+        """A copy of the server's counts and weights, as they are now."""
         return cls(state.ledger.copy(), state.weights.copy(), seconds)
 
     @property
     def steps(self) -> int:
+        """The run's steps at this point."""
         return int(self.ledger["steps"])
 
     def since(self, earlier: Snapshot) -> dict[str, float]:
         """Means over the pushes between two snapshots; NaN where there were none."""
-        names = self.ledger.dtype.names or ()
-        gained = dict(zip(names, np.subtract(self.ledger.item(), earlier.ledger.item()).tolist(), strict=True))
+        gained = {name: float(self.ledger[name] - earlier.ledger[name]) for name in self.ledger.dtype.names or ()}
         gained["seconds"] = self.seconds - earlier.seconds
-        ratios = {"sampled_reward": ("episode_reward", "episodes"), "steps_per_second": ("steps", "seconds")}
-        ratios |= {name: (name, "steps") for name in LOSSES}
-        ratios |= {name: (name, "pushes") for name in ("gradient_norm", "staleness")}
-        return {key: gained[top] / gained[per] if gained[per] > 0 else np.nan for key, (top, per) in ratios.items()}
+
+        def ratio(total: str, per: str) -> float:
+            return gained[total] / gained[per] if gained[per] > 0 else np.nan
+
+        return {
+            "sampled_reward": ratio("episode_reward", per="episodes"),
+            "steps_per_second": ratio("steps", per="seconds"),
+            **{name: ratio(name, per="steps") for name in LOSSES},
+            "gradient_norm": ratio("gradient_norm", per="pushes"),
+            "staleness": ratio("staleness", per="pushes"),
+        }
 
     def has_typical_episodes(self, first: Snapshot, last: Snapshot, copies: int, time_limit: int) -> bool:
-        """Those since `last`. All copies start together, so the first episodes to end are the short ones."""
+        """Whether the episodes that ended since `last` are a fair sample.
+
+        All copies start together, at `first`, so the first episodes to end are the short ones.
+        """
         earlier = last.ledger["episodes"] - first.ledger["episodes"]
         return bool(self.steps - first.steps >= copies * time_limit or earlier >= 3 * copies)
 
@@ -49,13 +60,15 @@ class Schedule:
     points: int
 
     def next_mark(self, done: float) -> int:
+        """The steps at the first point of the curve that lies beyond `done` steps."""
         point = int(done) * self.points // self.steps + 1
-        return min(-(-point * self.steps // self.points), self.steps)
+        rounded_up = (point * self.steps + self.points - 1) // self.points
+        return min(rounded_up, self.steps)
 
 
 @dataclass
 class Report:
-    """A moment of training, whole enough to go on from."""
+    """A moment of training, with all that is needed to resume from it."""
 
     state: ServerState
     seconds: float = 0.0

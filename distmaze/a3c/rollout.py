@@ -17,15 +17,18 @@ TOTALS = np.dtype([(name, float) for name in _SUMS])
 
 
 class Rollout(NamedTuple):
+    """What each copy was shown, did and earned in each slot."""
+
     input_row: np.ndarray  # [slots + 1, copies] the dense layers' row for the slot's observation
     output_row: np.ndarray  # the row of its policy and value; with no memory, the same array
     action: np.ndarray  # [slots, copies]
     reward: np.ndarray
-    kind: np.ndarray
-    totals: np.ndarray
+    kind: np.ndarray  # ACTS, ENDS or PAUSES
+    totals: np.ndarray  # one record of TOTALS
 
 
 def new_rollout(slots: int, copies: int, recurrent: bool) -> Rollout:
+    """An empty rollout, in which each slot of each copy has a row of its own."""
     rows = np.arange((slots + 1) * copies, dtype=np.uint32).reshape(slots + 1, copies)
     return Rollout(
         input_row=rows,

@@ -15,6 +15,7 @@ from distmaze.world.sampling import generator
 
 _ROWS_AT_ONCE = 1024
 _SLOTS_AT_ONCE = 20
+_EPISODES_AT_ONCE = 250
 
 
 class PolicyTable:
@@ -23,7 +24,8 @@ class PolicyTable:
     def __init__(self, setup: Setup) -> None:
         if setup.codes is None or setup.architecture.memory:
             raise DistmazeError("only a memoryless agent on a finite task has a policy table; use roll_out")
-        self._codes, self._count = setup.codes, len(setup.codes.place_row)
+        self._codes = setup.codes
+        self._count = len(setup.codes.place_row)  # of observations
         self._rows = min(self._count, _ROWS_AT_ONCE)
         self._network = setup.architecture.allocate(self._rows, self._rows, finite(setup.task).model.offered)
         self._inputs = level_of(self._network.dense.activity, self._network.dense.plan, 0, self._rows)
@@ -39,11 +41,13 @@ class PolicyTable:
             yield slice(start, start + rows), rows
 
     def __call__(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Chances [observations, actions], and values [observations] in the task's units of reward."""
+        """Probabilities [observations, actions], and values [observations] in the task's units of reward."""
         outputs = self._network.outputs
-        policy, value = np.empty((self._count, outputs.policy.shape[1])), np.empty(self._count)
+        policy = np.empty((self._count, outputs.policy.shape[1]))
+        value = np.empty(self._count)
         for part, rows in self._parts(weights):
-            policy[part], value[part] = outputs.policy[:rows], outputs.linear[:rows, -1]
+            policy[part] = outputs.policy[:rows]
+            value[part] = outputs.linear[:rows, -1]
         return policy / policy.sum(axis=1, keepdims=True), value / self._reward_scale
 
     def rates(self, weights: np.ndarray) -> np.ndarray:
@@ -52,21 +56,25 @@ class PolicyTable:
 
 
 def measure(setup: Setup, weights: np.ndarray, episodes: int | None = None) -> Performance:
-    """Exactly where the policy is a table; else from fresh episodes, with the weights fixed."""
+    """How well these weights do: exactly where the policy is a table, and else over fresh episodes."""
     with one_thread():
         if setup.is_exact:
-            return Performance.of_policy(finite(setup.task).model, PolicyTable(setup)(weights)[0])
-        return Performance.of_episodes(*sample_episodes(setup, weights, episodes or setup.settings.run.episodes))
+            policy, _ = PolicyTable(setup)(weights)
+            return Performance.of_policy(finite(setup.task).model, policy)
+        rewards, lengths = sample_episodes(setup, weights, episodes or setup.settings.run.episodes)
+        return Performance.of_episodes(rewards, lengths)
 
 
 def sample_episodes(setup: Setup, weights: np.ndarray, episodes: int) -> np.ndarray:
     """[2, episodes] rewards and lengths. Each copy gives only its first episode, so short ones are not favoured."""
-    random, limit = generator(setup.settings.run.seed, "evaluation"), setup.task.steps
+    random = generator(setup.settings.run.seed, "evaluation")
+    limit = setup.task.steps
     found = np.zeros((2, episodes))
-    for start in range(0, episodes, 250):
-        earned, length = found[:, start : start + 250]
+    for start in range(0, episodes, _EPISODES_AT_ONCE):
+        earned, length = found[:, start : start + _EPISODES_AT_ONCE]
         actor = setup.actor(min(limit, _SLOTS_AT_ONCE), len(earned), random)
-        running, clock = np.ones(len(earned), bool), 0
+        running = np.ones(len(earned), bool)
+        clock = 0
         while running.any() and clock < limit:
             actor.act(weights)
             for reward, kind in zip(actor.rollout.reward[: limit - clock], actor.rollout.kind, strict=False):

@@ -15,6 +15,8 @@ _REPORT_SECONDS = 0.1
 
 
 class SerialTeam:
+    """A server and its workers, which start from `state`. Workers are numbered from `first_number`."""
+
     def __init__(self, setup: Setup, state: ServerState, workers: int, first_number: int = 0) -> None:
         self.server = Server(setup.settings, state)
         self.workers = [Worker(setup, first_number + turn) for turn in range(workers)]
@@ -25,9 +27,12 @@ class SerialTeam:
     def advance(self, steps: int, most_pushes: int = 2**62) -> int:
         """Train until the run has `steps` steps or diverges; returns the number of pushes made."""
         state, push, workers = self.server.state, self.server.push, self.workers
-        first, done, pushes = int(state.ledger["pushes"] + state.ledger["refused"]), float(state.steps), 0
+        earlier_pushes = int(state.ledger["pushes"] + state.ledger["refused"])
+        done = float(state.steps)
+        pushes = 0
         while done < steps and pushes < most_pushes:
-            done = workers[(first + pushes) % len(workers)].cycle(push)
+            turn = (earlier_pushes + pushes) % len(workers)
+            done = workers[turn].cycle(push)
             pushes += 1
         return pushes
 
@@ -45,18 +50,23 @@ def compile_kernels(setup: Setup) -> None:
 def train_serially(setup: Setup, start: Report, schedule: Schedule, workers: int) -> Iterator[Report]:
     """Reports at each point of the curve, and several times a second. Each is valid until the next."""
     team = SerialTeam(setup, start.state, workers, start.workers_made)
-    made, state, live = start.workers_made + workers, team.server.state, team.arrays()
+    state = team.server.state
+    live = team.arrays()
+    made = start.workers_made + workers
     stored = start.worker_state
     same_workers = f"{workers - 1}.weights" in stored and stored.keys() <= live.keys()
     if same_workers:
         made = start.workers_made
-        for key, array in stored.items():  # earlier formats stored fewer arrays, and a shorter version
+        for key, array in stored.items():  # what a checkpoint lacks keeps its first value
             live[key].flat[: array.size] = array.ravel()
-    began, most_pushes = time.perf_counter() - start.seconds, 4
+
+    began = time.perf_counter() - start.seconds
+    most_pushes = 4  # between two reports; it then follows the pace
     while state.steps < schedule.steps and not state.diverged:
-        mark, before = schedule.next_mark(state.steps), time.perf_counter()
+        mark = schedule.next_mark(state.steps)
+        before = time.perf_counter()
         pushes = team.advance(mark, most_pushes)
         now = time.perf_counter()
         most_pushes = int(pushes * _REPORT_SECONDS / (now - before)) + 1
         snapshots = [Snapshot.of(state, now - began)] if state.steps >= mark else []
-        yield Report(state, now - began, snapshots, workers, made, live)
+        yield Report(state, now - began, snapshots, workers, workers_made=made, worker_state=live)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 
 import numpy as np
 
@@ -23,26 +24,33 @@ from distmaze.world.sampling import generator
 
 MAX_WORKER_BYTES = 4 * 2**30
 MAX_ACTIONS = 2**16
+_SILENCED_UNITS = re.compile(r"(?P<group>.*?)(?:_(?P<first>\d+)(?:-(?P<last>\d+))?)?", re.DOTALL)
 
 
 @dataclass(frozen=True)
 class Setup:
+    """A task, with the settings, network and input codes that learn it. Make one with `Setup.of`."""
+
     task: AnyTask
     settings: Settings
     architecture: Architecture
-    codes: Codes | None
+    codes: Codes | None  # None for a Gymnasium environment with no table
     scaling: Mapping[str, np.ndarray]  # of a Gymnasium environment's inputs
 
     @classmethod
     def of(cls, task: AnyTask, settings: Settings, stored: Mapping[str, np.ndarray] | None = None) -> Setup:
+        """Check that the settings suit the task. `stored` holds what `drawn_codes` gave for an earlier run."""
+        codes = None
+        scaling: Mapping[str, np.ndarray] = {}
         if isinstance(task, GymTask):
             if settings.input.noise == "poisson":
                 raise DistmazeError(f"{task.name}: its inputs are not firing rates; use input.noise=gaussian")
-            codes, inputs = None, task.inputs
-            scaling = stored or task.scaling() if settings.input.normalise else {}
+            inputs = task.inputs
+            if settings.input.normalise:
+                scaling = stored or task.scaling()
         else:
             codes = make_codes(task, settings.input, settings.code_seed, stored)
-            inputs, scaling = codes.width, {}
+            inputs = codes.width
         if settings.network.timescale > 1 and not settings.network.memory:
             raise DistmazeError("network.timescale is for a recurrent layer; set network.memory too, or set it to 1")
         architecture = Architecture(inputs, tuple(settings.network.hidden), settings.network.memory, len(task.actions))
@@ -54,7 +62,7 @@ class Setup:
                 f"limit of {MAX_WORKER_BYTES >> 30} GiB or {MAX_ACTIONS:,}; lower learning.environments, "
                 "learning.t_max or the network's size"
             )
-        _ = setup.silent  # refuses units that there are not
+        _ = setup.silent  # refuses units that do not exist
         return setup
 
     @property
@@ -71,10 +79,12 @@ class Setup:
 
     @property
     def drawn_codes(self) -> dict[str, np.ndarray]:
+        """What a run must store to give the network the same inputs again: random codes, or the scaling."""
         return self.codes.drawn if self.codes else dict(self.scaling)
 
     @property
     def has_policy_table(self) -> bool:
+        """Whether the network's policy can be listed for every observation."""
         return self.codes is not None and not self.architecture.memory
 
     @property
@@ -87,8 +97,12 @@ class Setup:
         """The groups of units and their sizes, from the input up."""
         groups = {"input": self.architecture.inputs}
         if self.codes and self.codes.drawn:
-            place, context, texture = self.codes.place, self.codes.context, self.settings.input.texture_units
-            groups = {"place": place.shape[1], "texture": texture, "revealed": context.shape[1] - texture}
+            texture_units = self.settings.input.texture_units
+            groups = {
+                "place": self.codes.place.shape[1],
+                "texture": texture_units,
+                "revealed": self.codes.context.shape[1] - texture_units,
+            }
         groups |= {f"hidden{level}": width for level, width in enumerate(self.architecture.hidden, 1)}
         groups["recurrent"] = self.architecture.memory
         return {group: size for group, size in groups.items() if size}
@@ -96,9 +110,12 @@ class Setup:
     @cached_property
     def silent(self) -> dict[str, list[int]]:
         """The units that `network.silence` names: a group, `hidden1_5`, or `hidden1_0-31`."""
-        sizes, found = self.units, dict[str, set[int]]()
+        sizes = self.units
+        found: dict[str, set[int]] = {}
         for name in self.settings.network.silence:
-            group, first, last = re.fullmatch(r"(?s)(.*?)(?:_(\d+)(?:-(\d+))?)?", name.strip().lower()).groups()  # type: ignore[union-attr]
+            parts = _SILENCED_UNITS.fullmatch(name.strip().lower())
+            assert parts  # any text matches, as a group's name
+            group, first, last = parts.group("group", "first", "last")
             if group not in sizes:
                 raise DistmazeError(f"this agent has no '{group}' units to silence; {suggest(group, sizes)}")
             units = range(int(first), int(last or first) + 1) if first else range(sizes[group])
@@ -108,29 +125,38 @@ class Setup:
         return {group: sorted(units) for group, units in found.items()}
 
     def lesioned(self, weights: np.ndarray) -> np.ndarray:
-        """A copy in which the silent units send what a rate of 0 would."""
-        weights, sizes = weights.copy(), self.units
-        layers = self.architecture.layers(weights) if self.silent else []
+        """A copy of the weights in which the silent units send what a rate of 0 would."""
+        weights = weights.copy()
+        layers = self.architecture.layers(weights)
         for group, units in self.silent.items():
-            if group == "recurrent":
-                layers[-2][0][units] = layers[-1][0][units] = 0
+            if group == "recurrent":  # these feed both themselves and the outputs
+                for matrix, _ in layers[-2:]:
+                    matrix[units] = 0
             elif group.startswith("hidden"):
                 matrix, biases = layers[int(group.removeprefix("hidden"))]
                 biases -= RESTING_RATE * matrix[units].sum(axis=0)
                 matrix[units] = 0
             else:
-                layers[0][0][np.add(units, sum(list(sizes.values())[: list(sizes).index(group)]))] = 0
+                matrix, _ = layers[0]
+                matrix[self._first_unit(group) + np.array(units)] = 0
         return weights
+
+    def _first_unit(self, group: str) -> int:
+        sizes = self.units
+        return sum(sizes[earlier] for earlier in takewhile(lambda name: name != group, sizes))
 
     def cut_weights(self) -> np.ndarray:
         """The places of the silent units' outgoing weights, which learning must leave at 0."""
-        return np.flatnonzero(self.lesioned(np.full(self.architecture.size, np.nan, np.float32)) == 0)
+        unset = np.full(self.architecture.size, np.nan, np.float32)
+        return np.flatnonzero(self.lesioned(unset) == 0)
 
     def bytes_needed(self, slots: int, copies: int) -> int:
+        """About how much memory a worker takes, with rollouts of this size."""
         rows = rows_needed(self.architecture, slots, copies, self.distinct_inputs)
         return self.architecture.bytes_needed(*rows) + 20 * (slots + 2) * copies
 
     def initial_weights(self) -> np.ndarray:
+        """The weights before training, which the run's seed fixes."""
         mean = self.codes.mean() if self.codes else np.zeros(self.architecture.inputs)
         random = generator(self.settings.run.seed, "weights")
         return self.lesioned(self.architecture.initial_weights(mean, random, self.settings.network.timescale))
@@ -140,8 +166,10 @@ class Setup:
         return ServerState.fresh(self.initial_weights() if weights is None else weights, self.offered)
 
     def actor(self, slots: int, copies: int, random: np.random.Generator) -> Actor:
-        common = (noise_of(self.settings.input), self.architecture, slots, copies, self.settings.learning.reward_scale)
+        """An actor for this kind of task, with rollouts of `slots` steps in each of `copies` copies."""
+        noise = noise_of(self.settings.input)
+        reward_scale = self.settings.learning.reward_scale
         if isinstance(self.task, GymTask):
-            return GymActor(self.task, self.scaling, *common, random)
+            return GymActor(self.task, self.scaling, noise, self.architecture, slots, copies, reward_scale, random)
         assert self.codes is not None
-        return ModelActor(self.task.model, self.codes, *common, random)
+        return ModelActor(self.task.model, self.codes, noise, self.architecture, slots, copies, reward_scale, random)

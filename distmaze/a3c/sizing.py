@@ -13,50 +13,72 @@ from distmaze.a3c.algorithm import Worker
 from distmaze.a3c.setup import Setup
 from distmaze.world.gym.tasks import GymTask
 
-_SECONDS_A_PUSH, _SECONDS_A_WEIGHT = 2.5e-4, 2.5e-9  # of the server's time, as `python -m benchmarks server` measures
+# The server's time for a push, as `python -m benchmarks server` measures it.
+_SECONDS_PER_PUSH = 2.5e-4
+_SECONDS_PER_WEIGHT = 2.5e-9
 _LOAD = 0.5  # of the server; near 1, pushes queue
 
 
 class Sizing(NamedTuple):
+    """The measured cost of a run's batch, and what follows from it."""
+
     batch: int  # copies
-    splits: bool
-    work: float  # seconds to make a push of the whole batch
-    busy: float  # the share of that which is CPU time
-    push: float  # seconds that the server should have for each
+    splits: bool  # whether the workers share the batch
+    batch_seconds: float  # to make a push of the whole batch
+    cpu_share: float  # the share of that which is CPU time
+    push_seconds: float  # that the server should have for each push
 
     @classmethod
     def measured(cls, setup: Setup) -> Sizing:
+        """Time a few cycles of one worker."""
         learning = setup.settings.learning
-        copies, slots = learning.environments, learning.t_max
+        copies = learning.environments
+        slots = learning.t_max
         if isinstance(setup.task, GymTask):  # a whole push may take minutes
-            copies, slots = min(copies, 4), min(slots, 5)
-        small = setup.settings.changed({"learning.environments": copies, "learning.t_max": slots})
-        worker, times = Worker(replace(setup, settings=small), 0), []
-        for _ in range(3):
-            began = time.perf_counter(), time.thread_time()
-            worker.cycle(lambda *_: 0.0)
-            times.append((time.perf_counter() - began[0], time.thread_time() - began[1]))
-        wall, cpu = min(times)
-        whole = wall * learning.environments * learning.t_max / (copies * slots)
-        push = (_SECONDS_A_PUSH + _SECONDS_A_WEIGHT * setup.architecture.size) / _LOAD
-        return cls(learning.environments, learning.split, whole, cpu / wall, push)
+            copies = min(copies, 4)
+            slots = min(slots, 5)
+        sample = setup.settings.changed({"learning.environments": copies, "learning.t_max": slots})
+        worker = Worker(replace(setup, settings=sample), 0)
+        seconds, cpu_seconds = min(_time_cycle(worker) for _ in range(3))
+        return cls(
+            batch=learning.environments,
+            splits=learning.split,
+            batch_seconds=seconds * learning.environments * learning.t_max / (copies * slots),
+            cpu_share=cpu_seconds / seconds,
+            push_seconds=(_SECONDS_PER_PUSH + _SECONDS_PER_WEIGHT * setup.architecture.size) / _LOAD,
+        )
 
     @property
     def cpus(self) -> float:
-        """What a worker reserves: a CPU, or a fraction where its environments mostly wait."""
-        return 1.0 if self.busy > 0.5 else 2.0 ** max(math.ceil(math.log2(2 * self.busy + 1e-9)), -5)
+        """What a worker reserves: a CPU or, where its environments mostly wait, a fraction from 1/2 to 1/32."""
+        if self.cpu_share > 0.5:
+            return 1.0
+        exponent = math.ceil(math.log2(2 * self.cpu_share + 1e-9))
+        return 2.0 ** max(exponent, -5)
 
     @property
     def most_workers(self) -> int:
         """Past this, the server or the batch is what limits the run."""
-        served = self.work / self.push
-        return max(2, int(min(1 + math.sqrt(served), 1 + self.batch) if self.splits else 1 + served))
+        pushes_per_batch = self.batch_seconds / self.push_seconds  # that the server can take meanwhile
+        others = min(math.sqrt(pushes_per_batch), self.batch) if self.splits else pushes_per_batch
+        return max(2, int(1 + others))
 
     def copies(self, workers: int) -> int:
-        """A share of the batch, but enough work that the server can take every worker's push meanwhile."""
-        enough = math.ceil(self.batch * self.push * (workers - 1) / self.work)
-        return min(max(round(self.batch / max(workers - 1, 1)), enough, 1), self.batch) if self.splits else self.batch
+        """Each worker's share of the batch, but enough work that the server can take the others' pushes meanwhile."""
+        if not self.splits:
+            return self.batch
+        even_share = round(self.batch / max(workers - 1, 1))
+        enough = math.ceil(self.batch * self.push_seconds * (workers - 1) / self.batch_seconds)
+        return min(max(even_share, enough, 1), self.batch)
 
     def batches(self, workers: int) -> float:
-        """In one update."""
+        """How many batches go into one update."""
         return max(workers - 1, 1) * self.copies(workers) / self.batch
+
+
+def _time_cycle(worker: Worker) -> tuple[float, float]:
+    """The seconds that one cycle takes with no server: by the clock, and of CPU time."""
+    began = time.perf_counter()
+    cpu_began = time.thread_time()
+    worker.cycle(lambda *_: 0.0)
+    return time.perf_counter() - began, time.thread_time() - cpu_began

@@ -12,7 +12,7 @@ import numpy as np
 from distmaze.a3c.layers import Stack, block
 from distmaze.a3c.memory import Memory, carry
 from distmaze.a3c.model_actor import encode
-from distmaze.a3c.network import Outputs, think
+from distmaze.a3c.network import Outputs, forward_slot
 from distmaze.a3c.noise import Noise, add_noise, noise_of
 from distmaze.a3c.rollout import ACTS, ENDS, Rollout, new_rollout
 from distmaze.a3c.setup import Setup
@@ -187,7 +187,7 @@ def _respond(context: _Context, noise: Noise | None, memory: Memory | None, obse
         add_noise(inputs.reshape(inputs.size), noise, context.noise_stream)
     if memory is not None:
         carry(memory, context.previous, start, start, context.reward_scale)
-    think(dense, memory, outputs, context.weights, context.previous.input_row, start, start, stop)
+    forward_slot(dense, memory, outputs, context.weights, context.previous.input_row, start, start, stop)
 
 
 @shared

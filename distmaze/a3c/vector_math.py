@@ -19,7 +19,8 @@ def exp(x: np.float32) -> np.float32:
     r = x - k * f32(0.6931471805599453)
     tail = f32(1 / 6) + r * (f32(1 / 24) + r * (f32(1 / 120) + r * f32(1 / 720)))
     series = f32(1) + r * (f32(1) + r * (f32(0.5) + r * tail))
-    return series * np.int32((np.int32(k) + np.int32(127)) << np.int32(23)).view(np.float32)
+    power_of_two = np.int32((np.int32(k) + np.int32(127)) << np.int32(23)).view(np.float32)  # k as the exponent's bits
+    return series * power_of_two
 
 
 @inlined
@@ -36,11 +37,13 @@ def log(x: np.float32) -> np.float32:
 
 @inlined
 def sigmoid(x: np.float32) -> np.float32:
+    """1 / (1 + e^-x)."""
     return f32(1) / (f32(1) + exp(-x))
 
 
 @inlined
 def tanh(x: np.float32) -> np.float32:
+    """tanh x = 2 sigmoid(2x) - 1."""
     return f32(2) * sigmoid(f32(2) * x) - f32(1)
 
 

@@ -5,6 +5,7 @@ import secrets
 import shutil
 import sys
 from contextlib import ExitStack
+from importlib import import_module
 from typing import Any
 from unittest.mock import Mock, patch
 
@@ -40,7 +41,7 @@ def embed(stack: ExitStack, **options: Any) -> None:
 
 def _isolate(stack: ExitStack) -> None:
     """Keep Ray on loopback, with a new token and no usage statistics, until `stack` closes."""
-    tokens = ray._raylet.AuthenticationTokenLoader.instance()  # type: ignore[attr-defined]
+    tokens = import_module("ray._raylet").AuthenticationTokenLoader.instance()
     stack.callback(tokens.reset_cache)
     environment = {
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
