@@ -143,7 +143,6 @@ def test_a_fit_s_keys_cover_its_log_model_and_search(monkeypatch):
         log.with_columns(reward=pl.Series([1, 0, 0] * 7 + [1, 0, 1])),
         log.with_columns(session=np.repeat([1, 2, 3], [7, 9, 8])),
         log.head(23),
-        log.with_columns(weather=pl.lit("dry")),  # a model of one's own may read any column
     ]
     for other in other_logs:
         assert not fit_keys(other, config) & usual
@@ -153,7 +152,7 @@ def test_a_fit_s_keys_cover_its_log_model_and_search(monkeypatch):
         assert len(fit_keys(log, config | {"model": [model | change]}) & usual) == 1, change
 
     renamed = config | {"description": "other", "recoveries": 9, "model": [model | {"name": "habit"}]}
-    assert fit_keys(log, renamed) == usual
+    assert fit_keys(log.with_columns(weather=pl.lit("dry")), renamed) == usual
 
 
 def test_a_signal_stops_the_loop_after_saving_and_a_cut_line_loses_only_itself():
