@@ -58,5 +58,6 @@ class CurveWriter:
         self._file.flush()
 
     def close(self) -> None:
-        """Close the file, without writing to it."""
-        self._file.close()
+        """Write any remaining points, and close the file."""
+        with self._file:
+            self.flush()

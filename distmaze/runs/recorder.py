@@ -24,6 +24,7 @@ from distmaze.world.exact.performance import LAST_PART, Performance
 from distmaze.world.task import Task
 
 _CHECKPOINT_SECONDS = 2.0
+_FLUSH_SECONDS = 0.2  # a short run has hundreds of points per second, and each write takes a millisecond
 _MOST_SECONDS_BETWEEN_POINTS = 2.0
 _SECONDS_PER_SOLVER_WORK = 3e-8  # a cautious guess, until the first scoring has been timed
 _ALWAYS_SCORED = 10**6  # solver work that takes about a millisecond
@@ -52,6 +53,7 @@ class Recorder:
         self._is_cheap_to_score = solver_work <= _ALWAYS_SCORED
         self._scoring = Throttle(time_share=0.03, min_interval=0, first_delay=solver_work * _SECONDS_PER_SOLVER_WORK)
         self._saving = Throttle(time_share=1, min_interval=_CHECKPOINT_SECONDS, first_delay=_CHECKPOINT_SECONDS)
+        self._flushing = Throttle(time_share=1, min_interval=_FLUSH_SECONDS, first_delay=0)
         self._drawing = Throttle(time_share=0.02, min_interval=10, first_delay=2)
 
         steps = start.state.steps
@@ -80,8 +82,10 @@ class Recorder:
             with self._drawing.timing():
                 policy, value = self._policy_table(report.state.weights)
                 self._draw_policy(report.state.steps, policy, value)
-        self._flush()
-        if self._saving.is_due:
+        is_time_to_save = self._saving.is_due
+        if self._flushing.is_due or is_time_to_save:  # a checkpoint is never ahead of the curve
+            self._flush()
+        if is_time_to_save:
             with self._saving.timing():
                 self.save(report)
 
@@ -92,6 +96,7 @@ class Recorder:
 
     def finish(self, report: Report, finished: bool) -> None:
         """Write the last checkpoint and point, the policy and the summary. `finished` is False if it was stopped."""
+        self._flush()
         self.save(report)
         state = report.state
         performance = measure(self._run.setup, state.weights)
@@ -107,12 +112,13 @@ class Recorder:
     def close(self) -> None:
         """Close the files."""
         for file in (self._curve, self._board):
-            with suppress(OSError):  # all was flushed, or a write has failed and is being reported
+            with suppress(OSError):  # if the run has finished, all was flushed; if not, its error is reported
                 file.close()
 
     def _flush(self) -> None:
-        self._curve.flush()
-        self._board.flush()
+        with self._flushing.timing():
+            self._curve.flush()
+            self._board.flush()
 
     def _add_point(self, snapshot: Snapshot, workers: int, known_reward: float | None = None) -> None:
         """`known_reward` saves computing the exact reward again."""
