@@ -17,19 +17,20 @@ _LINE_OF_TEXT = 22
 _SWATCH = 14
 
 
-def as_image(picture: MazePicture, longest_side: int, border: int = 0) -> Image.Image:
-    """The picture on white, at most `longest_side` pixels long. A `border` leaves room for the outer walls."""
+def as_image(picture: MazePicture, longest_side: int) -> Image.Image:
+    """The picture on white, at most `longest_side` pixels long."""
     rows, columns = picture.floor.shape[:2]
     scale = min(longest_side / max(rows, columns), _LARGEST_CHAMBER)  # pixels per chamber
     if scale > 1:
         scale = math.floor(scale)  # so that all chambers are equally large
     width = math.ceil(columns * scale)
     height = math.ceil(rows * scale)
-    image = Image.new("RGB", (width + 2 * border, height + 2 * border), "white")
+    image = Image.new("RGB", (width, height), "white")
     pen = ImageDraw.Draw(image)
 
     def in_pixels(points: np.ndarray) -> list:
-        return ((points - 0.5) * scale + border).tolist()
+        pixels = (points - 0.5) * scale
+        return pixels.clip(0, (width - 1, height - 1)).tolist()  # so that the outer walls are inside the image
 
     def draw_lines(lines: Lines) -> None:
         for points in in_pixels(lines.points):
@@ -38,7 +39,7 @@ def as_image(picture: MazePicture, longest_side: int, border: int = 0) -> Image.
     for links in picture.links:
         draw_lines(links)
     floor = Image.fromarray(picture.floor).resize((width, height), Image.Resampling.NEAREST)
-    image.paste(floor, (border, border), mask=floor)
+    image.paste(floor, mask=floor)
     for outline in picture.outlines:
         draw_lines(outline)
     for marks in picture.marks:
@@ -56,7 +57,7 @@ def as_image(picture: MazePicture, longest_side: int, border: int = 0) -> Image.
 
 def as_sheet(caption: str, pictures: Mapping[str, MazePicture], columns: int, longest_side: int) -> Image.Image:
     """Pictures of one maze in a grid, each under its title. The caption and any colour key are at the top."""
-    panels = {title: as_image(picture, longest_side, border=2) for title, picture in pictures.items()}
+    panels = {title: as_image(picture, longest_side) for title, picture in pictures.items()}
     key = next(iter(pictures.values())).key
     panel_width, panel_height = next(iter(panels.values())).size
     cell_width = max(panel_width, *map(_text_width, panels)) + _MARGIN

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtr, stdtrit
 
 FEW_SEEDS = 10  # with fewer, an interval is the range of the seeds themselves
-_FEWEST_SEEDS_TO_JUDGE = 4  # with three on each side, one side is all ahead by luck one time in ten
+FEWEST_SEEDS_TO_JUDGE = 4  # with three on each side, one side is all ahead by luck one time in ten
 _MOST_RESAMPLES = 2000
 _FEWEST_RESAMPLES = 200
 _MOST_DRAWS = 4_000_000  # so large groups get fewer resamples
@@ -86,7 +86,7 @@ def is_ahead(ours: np.ndarray, theirs: np.ndarray, candidates: int) -> bool:
     """
     known = ~np.isnan(ours) & ~np.isnan(theirs)
     seeds = known.sum()
-    if seeds < _FEWEST_SEEDS_TO_JUDGE:
+    if seeds < FEWEST_SEEDS_TO_JUDGE:
         return False
     ours = _rounded(ours[known])
     theirs = _rounded(theirs[known])

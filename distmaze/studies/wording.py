@@ -9,7 +9,7 @@ import numpy as np
 from distmaze.studies import tables
 from distmaze.studies.group_result import REWARD_WHILE_LEARNING, GroupResult
 from distmaze.studies.results import Study
-from distmaze.studies.statistics import FEW_SEEDS, interquartile_mean, is_ahead
+from distmaze.studies.statistics import FEW_SEEDS, FEWEST_SEEDS_TO_JUDGE, interquartile_mean, is_ahead
 
 
 def ranking_in_words(study: Study) -> dict[str, list[dict[str, str]]]:
@@ -137,6 +137,8 @@ def _winner(tabular: GroupResult, a3c: GroupResult, rivals: list[GroupResult]) -
         return f"a tabular method wins: {tabular_reward} against {a3c_reward}"
     if is_ahead(a3c_merit, tabular_merit, a3c_candidates):
         return f"A3C wins: {a3c_reward} against {tabular_reward}"
+    if len(tabular_merit) < FEWEST_SEEDS_TO_JUDGE:
+        return f"there are too few seeds to name a winner: {tabular_reward} and {a3c_reward}"
     return f"these seeds show no significant difference: {tabular_reward} and {a3c_reward}"
 
 
