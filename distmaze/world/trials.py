@@ -71,13 +71,15 @@ class TrialReader:
         seen: what the animal observed there.
         action: its action.
         following: what it observed next.
+        is_step: false for the outcomes that draw a session's first state, which are no steps.
     """
 
     def __init__(self, task: Task) -> None:
         model = task.model
         self.task = task
         state, action = np.divmod(model.rows, model.actions)
-        self.state = state.clip(0, task.states - 1)  # the last outcomes draw a first state, and are no steps
+        self.is_step = state < task.states
+        self.state = state.clip(0, task.states - 1)
         self.seen = model.observation[self.state]
         self.following = model.observation[model.state]
 
@@ -85,6 +87,11 @@ class TrialReader:
         is_offered = offered[np.arange(len(action)), action]
         self.action = np.where(is_offered, action, offered.argmax(axis=1))
         self._has_alternative = offered.sum(axis=1) > 1
+
+    @property
+    def first_observations(self) -> np.ndarray:
+        """What the animal can observe at the start of a session."""
+        return self.following[~self.is_step]
 
     @cached_property
     def notes(self) -> dict[str, Note]:
@@ -145,8 +152,7 @@ class TrialReader:
     def _involves_luck(self, pays: np.ndarray) -> bool:
         """Whether some action can either pay or not, or can lead to different chambers."""
         model, layout = self.task.model, self.task.layout
-        is_step = model.rows < model.states * model.actions
-        can_happen = is_step & ((model.chance > 0) | model.slope.any(axis=1))
+        can_happen = self.is_step & ((model.chance > 0) | model.slope.any(axis=1))
         next_chamber = layout.state_parts[model.state, 0] if layout else model.state
         paid, unpaid = -2, -1  # the numbers of no chamber
         result = np.where(model.ends_trial, np.where(pays, paid, unpaid), next_chamber.astype(int))

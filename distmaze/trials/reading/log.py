@@ -9,12 +9,13 @@ from typing import Any
 import polars as pl
 from polars import col
 
-from distmaze.errors import DistmazeError, some_of
+from distmaze.errors import some_of
 from distmaze.trials.places import left_out, refuse
-from distmaze.trials.reading import cells, evidence, lookalikes, rewards, rows, trial_numbers
+from distmaze.trials.reading import cells, evidence, rewards, rows, trial_numbers
 from distmaze.trials.reading.config import FILE_NAME_FIELD, LogFormat
-from distmaze.trials.reading.files import naming
-from distmaze.trials.reading.files.sheets import Sheet, read_sheets
+from distmaze.trials.reading.files.file_names import names_from_files
+from distmaze.trials.reading.files.sheets import Sheet, no_trials, read_sheets
+from distmaze.trials.reading.lookalikes import checks as lookalikes
 from distmaze.trials.reading.name_columns import name_columns
 from distmaze.trials.reading.order.logs import log_in_order
 from distmaze.trials.reading.raw_table import NUMBERS, VERBATIM, ColumnKeys, RawTable, find_columns
@@ -53,7 +54,7 @@ def read_log(sources: Sequence[Any], config: LogFormat, tasks: Sequence[Task]) -
     log = log.filter(~is_stray)
     raw = raw.keeping(~is_stray)
     if log.is_empty():
-        raise DistmazeError(f"{sheets[0].source}: has no trials; check the file")
+        raise no_trials(sheets[0].source)
     log = _with_checked_names(log)
     log = log.with_columns(**_number_columns(log, raw, columns, config))
 
@@ -114,7 +115,7 @@ def _with_names_from_files(
     sessions_held: dict[str, list[str]] = {sheet.source: [] for sheet in sheets}
     if "session" in log.columns:
         sessions_held.update(log.group_by("source").agg(col("session").drop_nulls().unique()).iter_rows())
-    names = naming.names_from_files(sheets, named_by_columns, sessions_held, config.file_name)
+    names = names_from_files(sheets, named_by_columns, sessions_held, config.file_name)
 
     for name in NAMES:
         by_source = {source: own[name] for source, own in names.items() if name in own}

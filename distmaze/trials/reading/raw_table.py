@@ -10,7 +10,8 @@ from distmaze.storage.text_tables import column_key
 from distmaze.trials import table
 from distmaze.trials.places import quoted
 from distmaze.trials.reading.config import LogFormat
-from distmaze.trials.reading.files.sheets import Sheet, bare_key
+from distmaze.trials.reading.files.headers import bare_key
+from distmaze.trials.reading.files.sheets import Sheet
 
 NUMBERS = tuple(name for name in table.NUMBERS if name != "updates")  # those that a fit reads
 VERBATIM = ("path", "stopped_at")  # free text, which is not translated

@@ -14,6 +14,7 @@ from distmaze.storage.text_tables import Rows
 SUFFIXES = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 SHOWING_ERRORS = (".xlsx", ".xlsm")  # in the others, a cell that holds an error reads as empty
 UNCALCULATED = "#UNCALCULATED!"  # stands for a formula that was saved without its value
+_NEEDS_PARSING = re.compile(rb"""t=["']e["']|[<:]f[ >/]|mergeCell""")  # an error, a formula or a merged cell
 
 
 class Merge(NamedTuple):
@@ -23,7 +24,7 @@ class Merge(NamedTuple):
     lines: range
 
 
-class Worksheet(NamedTuple):
+class Tab(NamedTuple):
     """One tab of a workbook."""
 
     name: str
@@ -32,37 +33,45 @@ class Worksheet(NamedTuple):
     merges: list[Merge]
 
 
-def read_workbook(path: Path) -> list[Worksheet]:
+class _Markup(NamedTuple):
+    """What fastexcel gives as empty cells, and so must be read from a tab's XML."""
+
+    errors: dict[tuple[int, int], str]  # by line and column
+    merges: list[Merge]
+
+
+def read_workbook(path: Path) -> list[Tab]:
     """Every tab. A cell that holds an error has its text, such as #REF!, so that it cannot pass for an empty one."""
     try:
         book = fastexcel.read_excel(path)
         markup = _markup(path) if path.suffix.lower() in SHOWING_ERRORS else {}
-        return [_worksheet(book, name, *markup.get(name, ({}, []))) for name in book.sheet_names]
-    except Exception as error:  # the readers have many kinds
+        return [_tab(book, name, markup.get(name, _Markup({}, []))) for name in book.sheet_names]
+    except Exception as error:  # the readers raise many kinds
         raise DistmazeError(
             f"{path}: cannot be read as a workbook ({error!s:.80}); save it again, or as CSV"
         ) from error
 
 
-def _worksheet(
-    book: fastexcel.ExcelReader, name: str, errors: dict[tuple[int, int], str], merges: list[Merge]
-) -> Worksheet:
+def _tab(book: fastexcel.ExcelReader, name: str, markup: _Markup) -> Tab:
     sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
-    first_column = sheet.selected_columns[0].absolute_index if sheet.width else 0
-    grid = {
-        line: [""] * first_column + [(cell or "").strip() for cell in cells]
-        for line, cells in enumerate(sheet.to_polars().rows(), 1)
-    }
-    for (line, column), text in errors.items():
-        cells = grid.setdefault(line, [])
-        cells += [""] * (column + 1 - len(cells))
-        cells[column] = text
-    rows = [(line, cells) for line, cells in sorted(grid.items()) if any(cells)]
-    return Worksheet(name, rows, sheet.visible != "visible", merges)
+    empty_columns_at_left = sheet.selected_columns[0].absolute_index if sheet.width else 0
+    cells_by_line = {}
+    for line, values in enumerate(sheet.to_polars().rows(), 1):
+        cells_by_line[line] = [""] * empty_columns_at_left + [(value or "").strip() for value in values]
+    for (line, column), text in markup.errors.items():
+        put_cell(cells_by_line.setdefault(line, []), column, text)
+    rows = [(line, cells) for line, cells in sorted(cells_by_line.items()) if any(cells)]
+    return Tab(name, rows, hidden=sheet.visible != "visible", merges=markup.merges)
 
 
-def _markup(path: Path) -> dict[str, tuple[dict[tuple[int, int], str], list[Merge]]]:
-    """Each tab's errors, by line and column, and its merged cells. fastexcel gives both as empty cells."""
+def put_cell(cells: list[str], column: int, text: str) -> None:
+    """Write into a row, which is lengthened if it stops before that column."""
+    cells += [""] * (column + 1 - len(cells))
+    cells[column] = text
+
+
+def _markup(path: Path) -> dict[str, _Markup]:
+    """By the tab's name, for those tabs that have any."""
     found = {}
     with ZipFile(path) as archive:
         links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
@@ -71,24 +80,31 @@ def _markup(path: Path) -> dict[str, tuple[dict[tuple[int, int], str], list[Merg
         never_calculated = book.find("{*}calcPr[@fullCalcOnLoad='1']") is not None
         for tab in book.iterfind("{*}sheets/{*}sheet"):
             target = next(targets[link] for key, link in tab.items() if key.endswith("}id"))
-            xml = archive.read(target[1:] if target.startswith("/") else f"xl/{target}")
-            if re.search(rb"""t=["']e["']|[<:]f[ >/]|mergeCell""", xml):  # most tabs need no parsing
+            xml = archive.read(target.removeprefix("/") if target.startswith("/") else f"xl/{target}")
+            if _NEEDS_PARSING.search(xml):
                 sheet = ElementTree.fromstring(xml)
-                found[tab.attrib["name"]] = _errors(sheet, never_calculated), _merges(sheet)
+                found[tab.attrib["name"]] = _Markup(_errors(sheet, never_calculated), _merges(sheet))
     return found
 
 
 def _errors(sheet: ElementTree.Element, never_calculated: bool) -> dict[tuple[int, int], str]:
-    errors, formulas = {}, {}
+    """The cells that hold an error, or a formula with no value."""
+    errors = {}
+    formula_values = {}
     for cell in sheet.iterfind("{*}sheetData/{*}row/{*}c"):
         value = cell.findtext("{*}v")
+        is_empty_text = value == "" and cell.get("t") == "str"
         if cell.get("t") == "e":
             errors[_position(cell.attrib["r"])] = value or UNCALCULATED
-        elif cell.find("{*}f") is not None and not (value == "" and cell.get("t") == "str"):
-            formulas[_position(cell.attrib["r"])] = value
+        elif cell.find("{*}f") is not None and not is_empty_text:
+            formula_values[_position(cell.attrib["r"])] = value
+
     # Some programs that write workbooks store 0 for every formula, and leave the calculation to Excel.
-    placeholders = never_calculated and set(formulas.values()) == {"0"}
-    return errors | {position: UNCALCULATED for position, value in formulas.items() if placeholders or not value}
+    are_placeholders = never_calculated and set(formula_values.values()) == {"0"}
+    for position, value in formula_values.items():
+        if are_placeholders or not value:
+            errors[position] = UNCALCULATED
+    return errors
 
 
 def _merges(sheet: ElementTree.Element) -> list[Merge]:

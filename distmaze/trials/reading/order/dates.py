@@ -10,9 +10,15 @@ from typing import NamedTuple
 import polars as pl
 from dateutil import parser
 
-DAY_FIRST, MONTH_FIRST, YEAR_FIRST, BY_DATE = "day first", "month first", "year first", "by date"
-CONVENTIONS = (BY_DATE, DAY_FIRST, MONTH_FIRST, YEAR_FIRST)  # BY_DATE is for dates that all the others read alike
-HOUR, DAY = 3600, 24 * 3600  # in seconds
+# The conventions under which a date can be read.
+DAY_FIRST = "day first"
+MONTH_FIRST = "month first"
+YEAR_FIRST = "year first"
+BY_DATE = "by date"  # for dates that all the others read alike
+CONVENTIONS = (BY_DATE, DAY_FIRST, MONTH_FIRST, YEAR_FIRST)
+
+HOUR = 3600  # seconds
+DAY = 24 * HOUR
 _PLACES_OF_DAY_AND_MONTH = {DAY_FIRST: (0, 1), MONTH_FIRST: (1, 0), YEAR_FIRST: (2, 1)}
 _LONGEST_STUDY = timedelta(days=5 * 365)  # a reading of two-digit years that spans more is no reading
 _START = datetime(2000, 1, 1)  # supplies what a date leaves out; a leap year, so that 29 February exists
@@ -56,28 +62,46 @@ class Dated(NamedTuple):
 def dated(text: str) -> Dated | None:
     """The date and time in a text, if it seems to hold either."""
     text = _AM_OR_PM.sub(r" \1m", unicodedata.normalize("NFKC", text).lower())
-    clock = ""
-    if found := _CLOCK.search(text):
-        clock, text = found[1], f"{text[: found.start()]} {text[found.end() :]}"
-    date, rest = "", text
-    if found := next(filter(None, (pattern.search(text) for pattern in _DATES)), None):
-        date, rest = found[0], f"{text[: found.start()]} {text[found.end() :]}"
+    clock, text = _split_off_clock(text)
+    date, rest = _split_off_date(text)
     fields = _fields(date)
     has_year = len(fields) == 3 or any(re.fullmatch(r"\d{4}", field) for field in fields)
     if has_year and not clock and (found := _CLOCK_AFTER_DATE.search(rest)):
-        clock, rest = re.sub(r"\D", ":", found[1]) + found[2], rest.replace(found[0], "")
-    if not date and (not clock or re.search(r"\d", rest)):
+        clock = re.sub(r"\D", ":", found[1]) + found[2]
+        rest = rest.replace(found[0], "")
+    is_only_a_time = clock and not re.search(r"\d", rest)
+    if not date and not is_only_a_time:
         return None
 
     time = _time_of_day(clock) if clock else timedelta()
     if time is None:
         return None
     days = _days(fields) if date else dict.fromkeys(CONVENTIONS, _START)
-    if not days and not re.search(r"\D.*\d{4}|\d{4}\D|[a-z]", date):  # numbers such as 80-20 are no failed date
+    is_meant_as_date = re.search(r"\D.*\d{4}|\d{4}\D|[a-z]", date)  # it has a year or a month's name, as 80-20 has not
+    if not days and not is_meant_as_date:
         return None
     if clock and _AM_OR_PM.search(rest):  # it may belong to the time, which is then unread
         days = {}
-    return Dated({key: day + time for key, day in days.items()}, date, has_year, bool(clock), rest)
+    moments = {convention: day + time for convention, day in days.items()}
+    return Dated(moments, date, has_year, bool(clock), rest)
+
+
+def _split_off_clock(text: str) -> tuple[str, str]:
+    """The time of day, or "", and the rest of the text."""
+    found = _CLOCK.search(text)
+    return (found[1], _without(found)) if found else ("", text)
+
+
+def _split_off_date(text: str) -> tuple[str, str]:
+    """The date, or "", and the rest of the text."""
+    for pattern in _DATES:
+        if found := pattern.search(text):
+            return found[0], _without(found)
+    return "", text
+
+
+def _without(found: re.Match[str]) -> str:
+    return f"{found.string[: found.start()]} {found.string[found.end() :]}"
 
 
 def _fields(date: str) -> tuple[str, ...]:
@@ -108,7 +132,8 @@ def _days(fields: tuple[str, ...]) -> dict[str, datetime]:
         except ValueError:
             continue
         # dateutil takes another order where the one asked for gives no date.
-        if has_month_name or [int(fields[place]) for place in places] == [day.day, day.month]:
+        is_as_asked = has_month_name or [int(fields[place]) for place in places] == [day.day, day.month]
+        if is_as_asked:
             days[convention] = day
     is_unmistakable = is_iso or has_month_name
     if is_unmistakable and len(set(days.values())) == 1:
@@ -132,18 +157,25 @@ def calendars(texts: Sequence[str]) -> dict[str, dict[str, datetime]]:
         if not (date := dated(text)):
             return {}
         found[text] = date
-    if len({(date.has_year, bool(date.date)) for date in found.values()}) != 1:
+    kinds = {(date.has_year, bool(date.date)) for date in found.values()}  # with a year, without one, or only a time
+    if len(kinds) != 1:
         return {}
-    return {
-        convention: {text: date.moments[convention] for text, date in found.items()}
-        for convention in CONVENTIONS
-        if all(convention in date.moments for date in found.values())
-    }
+    readings = {}
+    for convention in CONVENTIONS:
+        if all(convention in date.moments for date in found.values()):
+            readings[convention] = {text: date.moments[convention] for text, date in found.items()}
+    return readings
 
 
 def is_plausible(moments: dict[str, datetime]) -> bool:
-    """Whether one study could span them."""
+    """Whether one study could span these moments."""
     return max(moments.values()) - min(moments.values()) < _LONGEST_STUDY
+
+
+def are_dates(cells: pl.Series) -> bool:
+    """Whether the first cells are all dates with a year. A bare number of five digits is more likely something else."""
+    dates = [dated(cell) for cell in cells.drop_nulls().unique(maintain_order=True).head(20)]
+    return all(date and date.has_year and not re.fullmatch(r"\d{5}", date.date) for date in dates)
 
 
 def is_time(cell: str) -> bool:

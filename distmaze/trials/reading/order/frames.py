@@ -16,6 +16,7 @@ from distmaze.errors import DistmazeError, some_of
 from distmaze.trials.frames import starts
 from distmaze.trials.places import refuse
 from distmaze.trials.reading.order import sessions
+from distmaze.trials.reading.order.session_names import is_alphabetical
 from distmaze.trials.table import animal_index, by_animal
 
 _SESSION = ("animal_index", "session")
@@ -226,8 +227,8 @@ def _session_order(
 
 
 def _may_have_been_sorted(names: list[str], phases: list[str], conventions: Collection[str]) -> bool:
-    by_name = sessions.is_alphabetical(names) or (len(names) > 2 and sessions.is_alphabetical(names[::-1]))
-    by_phase = len(set(phases)) > 1 and sessions.is_alphabetical(phases)
+    by_name = is_alphabetical(names) or (len(names) > 2 and is_alphabetical(names[::-1]))
+    by_phase = len(set(phases)) > 1 and is_alphabetical(phases)
     orders_without_phases = sessions.possible_orders(names, (), conventions, from_files=False)
     only_phases_leave_doubt = sessions.sole_order(orders_without_phases) is not None
     return by_name or by_phase or only_phases_leave_doubt
