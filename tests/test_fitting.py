@@ -97,7 +97,7 @@ def test_forced_trials_teach_but_are_not_scored(log):
     found = fit(log.assign(forced=log.index % 4 == 0))
     trials = pd.DataFrame(found.trials)
     assert found.fits["choices"][::2].sum() == trials.scored.sum() == (log.index % 4 > 0).sum()
-    assert "forced, which teach" in found.reading[-1]
+    assert "forced (the models still learn from these)" in found.reading[-1]
     values = (
         pd.DataFrame(found.fits)
         .iloc[0][["step_size", "beta", "trace_decay", "perseveration", "bias_left"]]
@@ -121,7 +121,7 @@ def test_a_choice_that_the_task_does_not_allow_there_is_refused():
             lambda log: log.assign(choice=1 * (log.choice == "right")),
             r"log.csv, line 2: two_step has no choice '\d'.*codes.choice",
         ),
-        (lambda log: log.drop(columns="outcome"), "line 2: choice .* does not tell what the animal met; .*outcome"),
+        (lambda log: log.drop(columns="outcome"), "line 2: choice .* does not tell which steps the animal took; .*outcome"),
         (lambda log: log.assign(reward=log.reward.where(log.index != 5)), "line 7: has a choice but no reward"),
     ],
 )

@@ -627,7 +627,7 @@ def test_every_row_and_reward_is_accounted_for():
     *_, rewards, rows = account([0, 4, 5], [True, False, True])
     unused = "1 with no choice, 1 with a needed cell empty, 1 marked to skip"
     assert rewards.endswith(f"31 in all. Not used: 14 of that, on these rows: {unused}.")
-    assert rows == f"Scored: 2 choices. Rows not scored: {unused}, 1 forced, which teach."
+    assert rows == f"Scored: 2 choices. Rows not scored: {unused}, 1 forced (the models still learn from these)."
     with pytest.raises(DistmazeError, match="line 2: this reward is on a row that cannot be used"):
         account([5], [True])
 

@@ -8,10 +8,9 @@ import polars as pl
 from distmaze.agents.loops import Steps
 from distmaze.fitting.choices import Animal, differs_from_previous
 from distmaze.fitting.simulation import SimulatedBlock
-from distmaze.fitting.subjects import Subject, over_all_tasks
+from distmaze.fitting.subjects import Subject, logged_steps, over_all_tasks
 from distmaze.trials.tabulating import Tabulator
 from distmaze.world.task import Task
-from distmaze.world.trials import TrialReader
 
 _NAME = "a simulated animal"
 
@@ -29,7 +28,7 @@ def as_trials(blocks: Sequence[SimulatedBlock], tabulators: Sequence[Tabulator])
 
 def as_subject(blocks: Sequence[SimulatedBlock], tasks: Sequence[Task]) -> Subject:
     """The steps, exactly as the model learned from them. Every free choice is scored."""
-    by_block = [_steps_of(block, tasks[block.task_number]) for block in blocks]
+    by_block = [logged_steps(tasks[block.task_number], block.log, block.teaches) for block in blocks]
     joined = Steps(*(np.concatenate(column) for column in zip(*by_block, strict=True)))
     task = np.repeat([block.task_number for block in blocks], [len(block.log.outcomes) for block in blocks])
     steps, offers = over_all_tasks(joined, task, tasks)
@@ -63,21 +62,3 @@ def as_animal(blocks: Sequence[SimulatedBlock], tasks: Sequence[Task], like: Ani
     scored = subject.free.copy()
     scored[subject.free] = np.resize(real.scored[real.free], subject.free.sum())
     return Animal(subject._replace(scored=scored), table, trial, starts_session)
-
-
-def _steps_of(block: SimulatedBlock, task: Task) -> Steps:
-    model = task.model
-    reader = TrialReader(task)
-    outcomes = block.log.outcomes
-    last = np.zeros(len(outcomes), bool)
-    last[block.log.sessions.cumsum() - 1] = True
-    return Steps(
-        seen=model.observation[reader.state[outcomes]],
-        action=reader.action[outcomes],
-        reward=model.reward[outcomes],
-        following=model.observation[model.state[outcomes]],
-        ended=model.ends[outcomes],
-        ends_trial=model.ends_trial[outcomes],
-        last=last,
-        teaches=np.full(len(outcomes), block.teaches),
-    )

@@ -11,14 +11,18 @@ MOST_LEVELS = 12
 
 def with_rare_levels_pooled(measures: Measures) -> Measures:
     """A tally with too many levels keeps the largest, and has the sum of the rest as one level, such as "5 others"."""
-    is_tally = (col("measure") == names.ERRORS) | col("measure").str.starts_with(names.SHARES)
-    sizes = measures.means.filter(is_tally).group_by("measure", "level", maintain_order=True).agg(col("mean").max())
+    is_drawn_as_bars = (col("measure") == names.ERRORS) | col("measure").str.starts_with(names.SHARES)
+    bars = measures.means.filter(is_drawn_as_bars)
+    levels = bars.group_by("measure", "level", maintain_order=True).agg(size=col("mean").max())
+
+    kept = MOST_LEVELS - 1
     count = pl.len().over("measure")
-    rank = col("mean").rank("ordinal", descending=True).over("measure")
-    rare = sizes.with_columns(pooled=pl.format("{} others", count - (MOST_LEVELS - 1)))
-    rare = rare.filter(count > MOST_LEVELS, rank >= MOST_LEVELS).drop("mean")
+    rank = col("size").rank("ordinal", descending=True).over("measure")
+    levels = levels.with_columns(pooled=pl.format("{} others", count - kept))
+    rare = levels.filter(count > MOST_LEVELS, rank > kept).drop("size")
     if rare.is_empty():
         return measures
+
     each = measures.each.join(rare, ["measure", "level"], "left", maintain_order="left")
     each = each.with_columns(level=pl.coalesce("pooled", "level")).drop("pooled")
     summed = each.group_by(pl.exclude("value"), maintain_order=True).agg(col("value").sum())

@@ -151,6 +151,13 @@ def is_marked(frame: pl.DataFrame, flag: str) -> pl.Expr:
     return col(flag).fill_null(0) != 0
 
 
+def is_probe(frame: pl.DataFrame) -> pl.Expr:
+    """Whether a row is from a probe, in which the animal does not learn."""
+    if "learning" not in frame.columns:
+        return pl.repeat(False, pl.len())
+    return col("learning").eq_missing(0)
+
+
 def has_acted(frame: pl.DataFrame) -> pl.Expr:
     """Whether a row has a choice or a path."""
     return pl.any_horizontal(col(name).is_not_null() for name in ("choice", "path") if name in frame.columns)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-KEYS = ("group", "animal", "phase")
+KEYS = ("group", "animal", "phase")  # what a measure has a value for
 
 CORRECT = "percent correct"
 REWARDED = "percent rewarded"
@@ -33,6 +33,11 @@ SIMULATED = "{group}: {model}"  # in a fit to several groups, the name of a mode
 def is_curve(measure: str) -> bool:
     """Whether its levels are the points of a curve or a map, which are drawn but not tested one by one."""
     return measure.endswith(BY_SESSION) or measure in (AROUND, BY_CHAMBER)
+
+
+def is_tally(measure: str) -> bool:
+    """Whether its levels are counted, so that a level which an animal never had is 0 for it."""
+    return measure.startswith(SHARES) or measure in (ERRORS, BY_CHAMBER)
 
 
 def are_numbers(levels: Iterable[str]) -> bool:

@@ -14,7 +14,7 @@ from distmaze.trials.measures.reversals import reversals_and_errors
 from distmaze.trials.measures.scoring import NOTE_PREFIX, scored
 from distmaze.trials.measures.staying import staying
 from distmaze.trials.measures.to_criterion import trials_to_criterion
-from distmaze.trials.table import TrialTable
+from distmaze.trials.table import TrialTable, is_probe
 from distmaze.world.trials import ZONE_PREFIX
 
 UNDERSTOOD = {"choice", "correct", "target", "outcome", "error", "skip"}  # notes that are not simply tallied
@@ -106,9 +106,9 @@ def _notes(trials: pl.DataFrame, tallied: Sequence[str], averaged: Sequence[str]
 
 def _occupancy(trials: pl.DataFrame) -> Iterator[pl.DataFrame]:
     """The percent of a probe's steps that were spent in each zone, and in each chamber."""
-    if not {"learning", "steps"} <= set(trials.columns):
+    if "steps" not in trials.columns:
         return
-    probes = trials.filter(col("learning") == 0)
+    probes = trials.filter(is_probe(trials))
     for name in probes.columns:
         if name.startswith(ZONE_PREFIX):
             sums = probes.drop_nulls(name).group_by("phase_index").agg(col(name, "steps").sum())

@@ -9,6 +9,7 @@ from distmaze.trials.criterion import Criterion
 from distmaze.trials.frames import first_of_run, starts
 from distmaze.trials.measures import names
 from distmaze.trials.measures.averaging import rows
+from distmaze.trials.table import is_probe
 
 
 def trials_to_criterion(free_trials: pl.DataFrame, criteria: Mapping[str, Criterion]) -> Iterator[pl.DataFrame]:
@@ -16,9 +17,7 @@ def trials_to_criterion(free_trials: pl.DataFrame, criteria: Mapping[str, Criter
 
     Probes have no such measure. A phase that is not among `criteria` has the default `Criterion`.
     """
-    trials = free_trials
-    if "learning" in trials.columns:
-        trials = trials.filter(col("learning").fill_null(1) != 0)
+    trials = free_trials.filter(~is_probe(free_trials))
     phases = trials.filter(starts("phase_index")).select("phase_index")
 
     # An `until` never sees an unfinished trial, even one in which the animal had stalled.

@@ -1,1 +1,1 @@
-"""Means over animals, their intervals, and tests of differences."""
+"""From each animal's values to the groups' means, their intervals, and tests of differences."""

@@ -3,28 +3,22 @@
 import numpy as np
 import polars as pl
 from polars import col
-from scipy.special import betaincinv, stdtrit
+from scipy.special import stdtrit
 
 from distmaze.trials.measures import names
 from distmaze.trials.statistics import survival
+from distmaze.trials.statistics.inference import clopper_pearson
 
-WHAT = ("measure", "phase", "level")
+QUANTITY = ("measure", "phase", "level")  # what a group has one mean of
 _MEASURE = col("measure")
-_WHOLE = (  # the most that a share can be; null for a measure that is no share
-    pl.when(_MEASURE.str.starts_with("percent ") | _MEASURE.is_in([names.AROUND, names.BY_ZONE, names.BY_CHAMBER]))
-    .then(100.0)
-    .when(_MEASURE.is_in([names.STAYING, "win-stay", "lose-shift", names.REACHED]))
-    .then(1.0)
-)
+_IS_PERCENT = _MEASURE.str.starts_with("percent ") | _MEASURE.is_in([names.AROUND, names.BY_ZONE, names.BY_CHAMBER])
+_IS_PROBABILITY = _MEASURE.is_in([names.STAYING, names.WIN_STAY, names.LOSE_SHIFT, names.REACHED])
+_CEILING = pl.when(_IS_PERCENT).then(100.0).when(_IS_PROBABILITY).then(1.0)  # null for a measure that is no share
 _IS_COUNT = _MEASURE.is_in([names.ERRORS, names.TO_CRITERION])
-_NEVER_NEGATIVE = _MEASURE.is_in(["latency", "latency" + names.BY_SESSION, "total steps", "total updates"])
+_IS_NEVER_NEGATIVE = _MEASURE.is_in(
+    [names.LATENCY, names.LATENCY + names.BY_SESSION, names.TOTAL + "steps", names.TOTAL + "updates"]
+)
 _MEDIANS = ("median", "median_low", "median_high")
-
-
-def with_interval(frame: pl.DataFrame, mean: str, error: np.ndarray, freedom: np.ndarray) -> pl.DataFrame:
-    """Add `low` and `high`, the 95% t interval around the column `mean`."""
-    margin = pl.Series(np.where(error == 0, 0, stdtrit(freedom, 0.975) * error), nan_to_null=True)
-    return frame.with_columns(low=col(mean) - margin, high=col(mean) + margin)
 
 
 def with_reached(each: pl.DataFrame) -> pl.DataFrame:
@@ -37,59 +31,68 @@ def with_reached(each: pl.DataFrame) -> pl.DataFrame:
 
 
 def times_of(rows: pl.DataFrame) -> survival.Times:
-    """From rows of trials to criterion that have `reached`."""
+    """The survival times in rows of trials to criterion, to which `with_reached` has been applied."""
     return survival.Times(rows["value"].to_numpy(), rows["reached"].to_numpy())
 
 
 def group_means(each: pl.DataFrame) -> pl.DataFrame:
-    """A row for each measure, phase, level and group."""
+    """From each animal's values, a row for each measure, phase, level and group."""
     trials = col("trials").fill_null(1) if "trials" in each.columns else pl.lit(1)
-    each = each.with_columns(trials=pl.when(_MEASURE == names.REACHED).then(1).otherwise(trials), whole=_WHOLE)
-    frame = each.group_by(*WHAT, "group", maintain_order=True).agg(
+    observations = pl.when(_MEASURE == names.REACHED).then(1).otherwise(trials)  # a criterion is reached once or never
+    each = each.with_columns(trials=observations, ceiling=_CEILING)
+    means = each.group_by(*QUANTITY, "group", maintain_order=True).agg(
         animals=pl.len(),
         mean=col("value").mean(),
         sem=col("value").std() / pl.len().sqrt(),
-        whole=col("whole").first(),
+        ceiling=col("ceiling").first(),
         trials=col("trials").sum(),
-        passes=(col("value") == col("whole")).sum(),
-        fails=(col("value") == 0).sum(),
+        at_ceiling=(col("value") == col("ceiling")).sum(),
+        at_zero=(col("value") == 0).sum(),
     )
-    frame = with_interval(frame, "mean", frame["sem"].to_numpy(), frame["animals"].to_numpy() - 1.0)
-    frame = _for_counts(_for_shares(frame))
-    frame = frame.with_columns(low=pl.when(_NEVER_NEGATIVE).then(col("low").clip(0)).otherwise("low"))
-    return _with_medians(frame.drop("whole", "trials", "passes", "fails"), each)
+    means = _with_t_intervals(means)
+    means = _for_shares(means)
+    means = _for_counts(means)
+    means = means.with_columns(low=pl.when(_IS_NEVER_NEGATIVE).then(col("low").clip(0)).otherwise("low"))
+    return _with_medians(means.drop("ceiling", "trials", "at_ceiling", "at_zero"), each)
 
 
-def _for_shares(frame: pl.DataFrame) -> pl.DataFrame:
-    """Where each animal has all or nothing, a t interval is far too narrow, so Clopper and Pearson's stands in.
+def _with_t_intervals(means: pl.DataFrame) -> pl.DataFrame:
+    """Add `low` and `high`, the 95% t interval around each mean."""
+    error = means["sem"].to_numpy()
+    degrees_of_freedom = means["animals"].to_numpy() - 1.0
+    margin = pl.Series(np.where(error == 0, 0, stdtrit(degrees_of_freedom, 0.975) * error), nan_to_null=True)
+    return means.with_columns(low=col("mean") - margin, high=col("mean") + margin)
 
-    It is over trials where the animals all agree, as when none ever errs. It is over animals where they do not, and
-    for every group of a test that splits some group's animals into those that always pass and those that never do.
+
+def _for_shares(means: pl.DataFrame) -> pl.DataFrame:
+    """Cut the intervals of shares at their bounds. Where each animal has all or nothing, use Clopper and Pearson's.
+
+    A t interval would be far too narrow there. The binomial one is over trials where the animals all agree, as when
+    none ever errs. It is over animals where they do not, and for every group of a test that divides some group's
+    animals into those that always pass and those that never do.
     """
-    all_or_nothing = col("passes") + col("fails") == col("animals")
-    split = (col("passes") > 0) & (col("fails") > 0)
-    pass_or_fail = all_or_nothing.all().over(WHAT) & split.any().over(WHAT)
-    size = pl.when(split | pass_or_fail).then("animals").otherwise("trials")
-    frame = frame.with_columns(binomial=all_or_nothing & col("whole").is_not_null())
+    is_all_or_nothing = col("at_ceiling") + col("at_zero") == col("animals")
+    animals_differ = (col("at_ceiling") > 0) & (col("at_zero") > 0)
+    is_pass_or_fail_test = is_all_or_nothing.all().over(QUANTITY) & animals_differ.any().over(QUANTITY)
+    size = pl.when(animals_differ | is_pass_or_fail_test).then("animals").otherwise("trials")
+    counts = means.select(
+        passes=size * col("at_ceiling") / col("animals"), fails=size * col("at_zero") / col("animals")
+    )
+    low, high = clopper_pearson(counts["passes"].to_numpy(), counts["fails"].to_numpy())
 
-    counts = frame.select(passes=size * col("passes") / col("animals"), fails=size * col("fails") / col("animals"))
-    passes, fails = counts.to_numpy().T
-    exact = {
-        "low": np.where(passes > 0, betaincinv(passes, fails + 1, 0.025), 0),
-        "high": np.where(fails > 0, betaincinv(passes + 1, fails, 0.975), 1),
-    }
-    return frame.with_columns(
-        pl.when(col("whole").is_null())
-        .then(end)
-        .when("binomial")
-        .then(col("whole") * pl.Series(bounds))
-        .otherwise(col(end).clip(0, "whole"))
-        .alias(end)
-        for end, bounds in exact.items()
-    ).drop("binomial")
+    def end_of_interval(name: str, binomial: np.ndarray) -> pl.Expr:
+        return (
+            pl.when(col("ceiling").is_null())
+            .then(name)
+            .when(is_all_or_nothing)
+            .then(col("ceiling") * pl.Series(binomial))
+            .otherwise(col(name).clip(0, "ceiling"))
+        )
+
+    return means.with_columns(low=end_of_interval("low", low), high=end_of_interval("high", high))
 
 
-def _for_counts(frame: pl.DataFrame) -> pl.DataFrame:
+def _for_counts(means: pl.DataFrame) -> pl.DataFrame:
     """Counts are skewed and never negative, so their t interval is made on the scale of the cube root.
 
     With no error at all, the upper end is Poisson's.
@@ -98,21 +101,21 @@ def _for_counts(frame: pl.DataFrame) -> pl.DataFrame:
     low = col("mean") * (1 - relative_margin).clip(0) ** 3
     high = col("mean") * (1 + relative_margin) ** 3
     none_at_all = _IS_COUNT & (col("mean") == 0)
-    return frame.with_columns(
+    return means.with_columns(
         low=pl.when(none_at_all).then(0.0).when(_IS_COUNT).then(low).otherwise("low"),
         high=pl.when(none_at_all).then(-np.log(0.025) / col("animals")).when(_IS_COUNT).then(high).otherwise("high"),
     )
 
 
-def _with_medians(frame: pl.DataFrame, each: pl.DataFrame) -> pl.DataFrame:
+def _with_medians(means: pl.DataFrame, each: pl.DataFrame) -> pl.DataFrame:
     """Trials to criterion have a Kaplan-Meier median. Their mean is unknown unless every animal met the criterion."""
-    keys = [*WHAT, "group"]
+    keys = [*QUANTITY, "group"]
     criterion = with_reached(each.filter(_MEASURE.is_in([names.TO_CRITERION, names.REACHED])))
-    rows = [
-        (*key, own["reached"].sum(), *survival.median(times_of(own)))
-        for key, own in criterion.filter(_MEASURE == names.TO_CRITERION).group_by(keys)
-    ]
+    rows = []
+    for key, animals in criterion.filter(_MEASURE == names.TO_CRITERION).group_by(keys):
+        median, low, high = survival.median(times_of(animals))
+        rows.append((*key, animals["reached"].sum(), median, low, high))
     schema = dict.fromkeys(keys, pl.String) | {"reached": pl.Int64} | dict.fromkeys(_MEDIANS, pl.Float64)
-    frame = frame.join(pl.DataFrame(rows, schema, orient="row"), keys, "left", maintain_order="left")
+    means = means.join(pl.DataFrame(rows, schema, orient="row"), keys, "left", maintain_order="left")
     uncensored = col("reached").is_null() | (col("reached") == col("animals"))
-    return frame.with_columns(pl.when(uncensored).then(name) for name in ("mean", "sem", "low", "high"))
+    return means.with_columns(pl.when(uncensored).then(name) for name in ("mean", "sem", "low", "high"))

@@ -1,34 +1,35 @@
 """Survival statistics for trials to criterion.
 
-An animal that never met the criterion is censored: we know only that it needs more trials than it had.
+An animal that never met the criterion is censored: we know only that it needs more trials than it had. In the
+terms of survival analysis, meeting the criterion is the *event*, and an animal is *at risk* until then.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import betaincinv, stdtr
+from scipy.special import stdtr
 
-from distmaze.trials.statistics.inference import Difference, compare, sign_flip_test
+from distmaze.trials.statistics.inference import Difference, clopper_pearson, compare, sign_flip_test
 
 
 class Times(NamedTuple):
-    """With an entry an animal."""
+    """Survival times, with one entry per animal."""
 
     trials: np.ndarray  # to the criterion, or all that it had
     reached: np.ndarray  # booleans
 
     def counts(self, moments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """At each moment: how many animals are still trying, and how many of them meet the criterion then."""
-        trying = len(self.trials) - np.sort(self.trials).searchsorted(moments)
+        """At each moment: how many animals are still at risk, and how many of them meet the criterion then."""
+        at_risk = len(self.trials) - np.sort(self.trials).searchsorted(moments)
         successes = np.sort(self.trials[self.reached])
-        return trying, successes.searchsorted(moments, "right") - successes.searchsorted(moments)
+        return at_risk, successes.searchsorted(moments, "right") - successes.searchsorted(moments)
 
 
 def kaplan_meier(times: Times) -> tuple[np.ndarray, np.ndarray]:
     """Each trial at which an animal met the criterion or stopped, and the share that has yet to meet it then."""
     moments = np.unique(times.trials)
-    trying, meeting = times.counts(moments)
-    return moments, np.cumprod(1 - meeting / trying)
+    at_risk, events = times.counts(moments)
+    return moments, np.cumprod(1 - events / at_risk)
 
 
 def median(times: Times) -> tuple[float, float, float]:
@@ -37,25 +38,30 @@ def median(times: Times) -> tuple[float, float, float]:
     The interval holds the trials at which a binomial interval around the curve includes a half. With no censoring it
     is the exact one from order statistics, which has no ends with under six animals.
     """
-    moments, waiting = kaplan_meier(times)
-    trying, meeting = times.counts(moments)
-    size = np.divide(trying - meeting, waiting, out=np.zeros(len(moments)), where=waiting > 0)  # Peto's effective size
-    if waiting[-1] == 0:
-        size[-1] = trying[-1] / np.append(1, waiting)[-2]
-    left, done = size * waiting, size * (1 - waiting)
-    lowest = np.where(left > 0, betaincinv(left, done + 1, 0.025), 0)
-    highest = np.where(done > 0, betaincinv(left + 1, done, 0.975), 1)
+    moments, surviving = kaplan_meier(times)
+    size = _effective_sizes(times, moments, surviving)
+    lower_curve, upper_curve = clopper_pearson(size * surviving, size * (1 - surviving))
 
-    def first(holds: np.ndarray) -> float:
+    def first_moment(holds: np.ndarray) -> float:
         return float(moments[holds][0]) if holds.any() else np.inf
 
-    middle = first(waiting <= 0.5 + 1e-9)
-    past_middle = first(waiting < 0.5 - 1e-9)
+    middle = first_moment(surviving <= 0.5 + 1e-9)
+    past_middle = first_moment(surviving < 0.5 - 1e-9)
     if np.isfinite(past_middle):  # a curve that rests at a half gives the midpoint, as a plain median does
         middle = (middle + past_middle) / 2
-    too_few = 0.5 ** len(times.trials) > 0.025
-    low = 0.0 if too_few else min(first(lowest <= 0.5), moments[-1])
-    return middle, float(low), first(highest < 0.5)
+    has_too_few_animals = 0.5 ** len(times.trials) > 0.025
+    low = 0.0 if has_too_few_animals else min(first_moment(lower_curve <= 0.5), moments[-1])
+    return middle, float(low), first_moment(upper_curve < 0.5)
+
+
+def _effective_sizes(times: Times, moments: np.ndarray, surviving: np.ndarray) -> np.ndarray:
+    """Peto's effective sample size at each moment: the animals still at risk after it, over the curve's height."""
+    at_risk, events = times.counts(moments)
+    size = np.divide(at_risk - events, surviving, out=np.zeros(len(moments)), where=surviving > 0)
+    if surviving[-1] == 0:  # then take the size just before
+        surviving_before = surviving[-2] if len(surviving) > 1 else 1
+        size[-1] = at_risk[-1] / surviving_before
+    return size
 
 
 def compare_times(first: Times, second: Times, paired: bool) -> Difference:
@@ -82,14 +88,16 @@ def _pseudo_values(times: Times, horizon: float) -> np.ndarray:
     times = Times(trials, times.reached | (trials == horizon))
     if times.reached.all():
         return trials
-    moments, waiting = kaplan_meier(times)
-    trying, meeting = times.counts(moments)
-    areas = waiting * np.diff(moments, append=moments[-1])
+    moments, surviving = kaplan_meier(times)
+    at_risk, events = times.counts(moments)
+    areas = surviving * np.diff(moments, append=moments[-1])
     area_after = areas[::-1].cumsum()[::-1]
-    weights = area_after / np.maximum(trying - meeting, 1)
-    own = moments.searchsorted(trials)
-    influence = (weights * meeting / trying).cumsum()[own] - weights[own] * times.reached
-    return moments[0] + areas.sum() + len(trials) * influence
+    weights = area_after / np.maximum(at_risk - events, 1)
+    own_moment = moments.searchsorted(trials)
+    expected = (weights * events / at_risk).cumsum()[own_moment]
+    observed = weights[own_moment] * times.reached
+    restricted_mean = moments[0] + areas.sum()
+    return restricted_mean + len(trials) * (expected - observed)
 
 
 def _log_rank(first: Times, second: Times) -> float:
@@ -98,27 +106,30 @@ def _log_rank(first: Times, second: Times) -> float:
     The smaller group sets the degrees of freedom, since the statistic is skewed where the groups' sizes differ.
     """
     moments = np.unique(np.concatenate([first.trials, second.trials]))
-    first_trying, first_meeting = first.counts(moments)
-    second_trying, second_meeting = second.counts(moments)
-    trying, meeting = first_trying + second_trying, first_meeting + second_meeting
-    share = first_trying / trying
-    excess = (first_meeting - meeting * share).sum()
-    variance = (meeting * share * (1 - share) * (trying - meeting) / np.maximum(trying - 1, 1)).sum()
+    first_at_risk, first_events = first.counts(moments)
+    second_at_risk, second_events = second.counts(moments)
+    at_risk = first_at_risk + second_at_risk
+    events = first_events + second_events
+    share = first_at_risk / at_risk
+    excess = (first_events - events * share).sum()
+    variance = (events * share * (1 - share) * (at_risk - events) / np.maximum(at_risk - 1, 1)).sum()
     if variance == 0:
         return np.nan
-    freedom = 2 * min(len(first.trials), len(second.trials)) - 2
-    return 2 * stdtr(freedom, -abs(excess) / np.sqrt(variance))
+    degrees_of_freedom = 2 * min(len(first.trials), len(second.trials)) - 2
+    return 2 * stdtr(degrees_of_freedom, -abs(excess) / np.sqrt(variance))
 
 
 def _paired_log_rank(first: Times, second: Times, horizon: float) -> float:
-    """A paired test of log-rank scores: whether each animal met the criterion, less its expected count of that.
+    """A paired test of log-rank scores: whether each animal met the criterion, minus its expected count of that.
 
     Trials after the `horizon` have nothing to be compared with.
     """
     trials = np.concatenate([first.trials, second.trials])
-    both = Times(np.minimum(trials, horizon), np.concatenate([first.reached, second.reached]) & (trials <= horizon))
+    reached = np.concatenate([first.reached, second.reached])
+    both = Times(np.minimum(trials, horizon), reached & (trials <= horizon))
     moments = np.unique(both.trials)
-    trying, meeting = both.counts(moments)
-    scores = both.reached - (meeting / trying).cumsum()[moments.searchsorted(both.trials)]
+    at_risk, events = both.counts(moments)
+    cumulative_hazard = (events / at_risk).cumsum()
+    scores = both.reached - cumulative_hazard[moments.searchsorted(both.trials)]
     first_scores, second_scores = np.split(scores, 2)
     return sign_flip_test(first_scores - second_scores)
