@@ -121,7 +121,10 @@ def test_a_choice_that_the_task_does_not_allow_there_is_refused():
             lambda log: log.assign(choice=1 * (log.choice == "right")),
             r"log.csv, line 2: two_step has no choice '\d'.*codes.choice",
         ),
-        (lambda log: log.drop(columns="outcome"), "line 2: choice .* does not tell which steps the animal took; .*outcome"),
+        (
+            lambda log: log.drop(columns="outcome"),
+            "line 2: choice .* does not tell which steps the animal took; .*outcome",
+        ),
         (lambda log: log.assign(reward=log.reward.where(log.index != 5)), "line 7: has a choice but no reward"),
     ],
 )
