@@ -23,8 +23,8 @@ parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"default: all of {', '.join(PARTS)}")
 parser.add_argument("--repeats", type=int, default=3)
 arguments = parser.parse_args()
-for unknown in set(arguments.parts) - set(PARTS):
-    parser.error(f"no part is named {unknown}")
+if unknown := [name for name in arguments.parts if name not in PARTS]:
+    parser.error(f"no part is named {unknown[0]}")
 
 tables.export()
 print(platform.platform(), "Python", platform.python_version())

@@ -126,7 +126,7 @@ def cohort(bench: Bench) -> None:
         JAX=call(f"{JAX}.cohort", agents=1000, at_once=50, updates=200, **QUICKEST | {"step_limit": 1}),
     )
     judge(
-        "agents trained to 95% a second, over JAX's",
+        "agents trained to 95% per second, over JAX's",
         found["ours"]["trained_per_second"] / found["JAX"]["trained_per_second"],
         4,
     )

@@ -17,7 +17,8 @@ def write_maze(chambers: int, seed: int) -> Path:
     random, side = np.random.default_rng(seed), round((chambers / 0.8) ** 0.5)
     cells = np.full(side * side, ".")
     cells[random.permutation(cells.size)[:chambers]] = "+"
-    cells, middle = cells.reshape(side, side), side // 2
+    cells = cells.reshape(side, side)
+    middle = side // 2
     cells[middle, :] = "+"
     drawing = "\n".join(map(" ".join, cells))
     path = Path(f"maze{chambers}.toml")
@@ -42,7 +43,8 @@ def _timed(function, *arguments, **options):
 def maze(seed: int, chambers: int) -> dict[str, float]:
     import distmaze
 
-    path, figures = write_maze(chambers, seed), {}
+    path = write_maze(chambers, seed)
+    figures = {}
     distmaze.train(serial=True, steps=1)
     task, figures["load"] = _timed(distmaze.load_task, path)
     figures["load_gib"] = _peak_gib()
@@ -63,7 +65,8 @@ def recording(seed: int, chambers: int, steps: float) -> dict[str, float]:
     import distmaze
     from distmaze.runs.recorder import Recorder
 
-    spent, record = [], Recorder.record
+    spent = []
+    record = Recorder.record
     Recorder.record = lambda *arguments: spent.append(_timed(record, *arguments)[1])
     run = distmaze.train(write_maze(chambers, seed) if chambers else "cued", serial=True, steps=steps, seed=seed)
     return {"share": sum(spent[:-1]) / run.summary["train_seconds"], "train_seconds": run.summary["train_seconds"]}
@@ -129,7 +132,7 @@ def studies(bench: Bench) -> None:
 
 
 def push_costs(seed: int, workers: int, settings: dict, steps: float) -> dict[str, float]:
-    """CPU time a push, in the server's process and in the workers', over the run's last half."""
+    """CPU time per push, in the server's process and in the workers', over the run's last half."""
     import psutil
 
     import distmaze

@@ -33,7 +33,8 @@ def generate(seed: int) -> str:
     random = np.random.default_rng(seed)
     floor = _floor(random)
     cells = [tuple(cell) for cell in random.permutation(np.argwhere(floor))]
-    start, unit = cells.pop(), float(10.0 ** random.integers(-2, 3))
+    start = cells.pop()
+    unit = float(10.0 ** random.integers(-2, 3))  # of reward
     distance = _distances(floor, start)
     pokes, once, costly = random.random(3) < (0.6, 0.45, 0.35)
 
@@ -46,14 +47,17 @@ def generate(seed: int) -> str:
         return cell
 
     goals = [take(distance.max() / 2, np.inf) for _ in range(random.choice([1, 1, 1, 2, 3]))]
-    textures, far = list("ABC"[: len(goals)]), max(int(distance[goal]) for goal in goals) + 1
+    textures = list("ABC"[: len(goals)])
+    far = max(int(distance[goal]) for goal in goals) + 1
     after = {"end": True} if once else {"chamber": name(start), "texture": textures}
 
     def port(cell: tuple[int, int], size: float, **when: str) -> dict:
         chance = float(random.choice([1, 1, 0.8, 0.5]))
-        paid = [{"chance": chance, "reward": size * unit} | after, {"chance": 1 - chance} | after]
+        outcomes = [{"chance": chance, "reward": size * unit} | after]
+        if chance < 1:
+            outcomes.append({"chance": 1 - chance} | after)
         arrival = {"action": "nosepoke", "chamber": name(cell)} if pokes else {"into": name(cell)}
-        return {"when": arrival | when, "then": paid[: 1 + (chance < 1)]}
+        return {"when": arrival | when, "then": outcomes}
 
     prize = 0 if once and costly and random.random() < 0.4 else 1  # with none, the aim is to escape the cost
     rules = [port(goal, prize, texture=texture) for goal, texture in zip(goals, textures, strict=True)]
@@ -67,13 +71,16 @@ def generate(seed: int) -> str:
             for cell in cells[: 1 + len(cells) // 10]:  # only where a way round is left
                 floor[cell] = False
                 around = _distances(floor, start)
-                floor[cell] = min(around[goal] for goal in goals) < 0
-                placed += [] if floor[cell] else [cell]
+                if all(around[goal] >= 0 for goal in goals):
+                    placed.append(cell)
+                else:
+                    floor[cell] = True
             cells = [cell for cell in cells if cell not in placed]
-            rules += [{"when": {"into": list(map(name, placed))}, "then": hazard}] if placed else []
-    if random.random() < 0.2:
+            if placed:
+                rules.append({"when": {"into": list(map(name, placed))}, "then": hazard})
+    if random.random() < 0.2 and cells:
         slip = [{"chance": 0.8}, {"chance": 0.2, "chamber": name(start)}]
-        rules += [{"when": {"chamber": name(cell)}, "then": slip} for cell in cells[:1]]
+        rules.append({"when": {"chamber": name(cells[0])}, "then": slip})
     if costly:
         rules.append({"when": {}, "then": {"reward": -unit * round(random.uniform(0.05, 0.4) / far, 4)}})
     table = {

@@ -44,9 +44,8 @@ def call(function: str, **arguments: object) -> Callable[[int], Figures]:
 
     def measure(seed: int) -> Figures:
         seconds, printed = _run(["-m", "benchmarks.harness", function, json.dumps({"seed": seed} | arguments)])
-        return json.loads(next(line for line in printed.splitlines() if line.startswith(_MARK))[len(_MARK) :]) | {
-            "whole": seconds
-        }
+        marked = next(line for line in printed.splitlines() if line.startswith(_MARK))
+        return json.loads(marked.removeprefix(_MARK)) | {"whole": seconds}
 
     return measure
 
@@ -64,6 +63,8 @@ def command(line: str, expected_code: int = 0, cold: bool = False) -> Callable[[
 
 @dataclass
 class Bench:
+    """Runs measurements `repeats` times each."""
+
     repeats: int
 
     def measure(self, **sides: Callable[[int], Figures]) -> dict[str, Figures]:
@@ -81,6 +82,7 @@ class Bench:
 
 
 def judge(what: str, figure: float, at_least: float | None = None, at_most: float | None = None) -> None:
+    """Print whether a figure meets its target."""
     met = figure >= at_least if at_least is not None else figure <= at_most
     target = f"at least {at_least}" if at_least is not None else f"at most {at_most}"
     print(f"{'met   ' if met else 'MISSED'} {what}: {figure:.3g} (target: {target})", flush=True)
@@ -90,4 +92,6 @@ _MARK = "figures: "
 
 if __name__ == "__main__":
     module, _, name = sys.argv[1].rpartition(".")
-    print(_MARK + json.dumps(getattr(import_module(f"benchmarks.{module}"), name)(**json.loads(sys.argv[2]))))
+    measurement = getattr(import_module(f"benchmarks.{module}"), name)
+    figures = measurement(**json.loads(sys.argv[2]))
+    print(_MARK + json.dumps(figures))

@@ -14,8 +14,11 @@ _95_PERCENT = 0.95
 
 
 def _first(curve, column, level):
+    """The seconds and the steps at which a column of the curve first reaches `level`; infinite if it never does."""
     reached = np.flatnonzero(curve[column] >= level)
-    return (curve["seconds"][reached[0]], curve["steps"][reached[0]]) if len(reached) else (np.inf, np.inf)
+    if not len(reached):
+        return np.inf, np.inf
+    return curve["seconds"][reached[0]], curve["steps"][reached[0]]
 
 
 def train(seed, task=None, config=None, settings=None, **flags):
@@ -48,7 +51,8 @@ def serial_time_to_95(seed, steps, settings):
 def cartpole(seed):
     """Trains in stretches and scores 100 fresh episodes after each, outside the clock, as for the peer."""
     run = distmaze.train(config="cartpole", seed=seed, steps=5120, workers=1, serial=True)
-    team, seconds = SerialTeam(run.setup, run.setup.server_state(), 1), 0.0
+    team = SerialTeam(run.setup, run.setup.server_state(), 1)
+    seconds = 0.0
     state = team.server.state
     while state.steps < 4e5:
         began = time.perf_counter()
@@ -88,11 +92,8 @@ def _warm_ray(design):
 
 
 def short_runs(seed, runs):
-    design, on_ray, serial = (
-        {"agent": {"method": "q_learning"}, "steps": 100_000, "seed": seed * runs},
-        Stopwatch(),
-        Stopwatch(),
-    )
+    design = {"agent": {"method": "q_learning"}, "steps": 100_000, "seed": seed * runs}
+    on_ray, serial = Stopwatch(), Stopwatch()
     with _warm_ray(design) as start_up:
         distmaze.run_study(design, seeds=runs, listener=on_ray)
     distmaze.run_study(design, seeds=runs, serial=True, listener=serial)
@@ -100,10 +101,8 @@ def short_runs(seed, runs):
 
 
 def cohort(seed, agents, steps, settings):
-    design, watch = (
-        {"agent": {"set": settings | {"run.workers": 1, "run.points": 1}}, "steps": steps, "seed": seed * agents},
-        Stopwatch(),
-    )
+    design = {"agent": {"set": settings | {"run.workers": 1, "run.points": 1}}, "steps": steps, "seed": seed * agents}
+    watch = Stopwatch()
     with _warm_ray(design) as start_up:
         study = distmaze.run_study(design, seeds=agents, listener=watch)
     reached = int((study.results["reward_per_episode"] >= _95_PERCENT * study.groups[0].references.optimum).sum())

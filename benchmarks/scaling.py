@@ -39,13 +39,15 @@ def to_95(seed: int, job: str, workers: int, settings: dict) -> dict[str, float]
     import distmaze
     from distmaze.runs.curve_file import read_curve
 
-    task, column, level = write_field(100, 1000) if job == "field" else job, "score", 0.95
+    task = write_field(100, 1000) if job == "field" else job
+    column, level = "score", 0.95
     if job in ("computing", "sleeping"):
         options = {"seconds": 1e-3 if job == "computing" else 0.04, "sleeps": job == "sleeping"}
         gym.register("SlowCues-v0", "benchmarks.scaling:SlowCues", max_episode_steps=10, kwargs=options)
         settings |= {"run.episodes": 2, "learning.discount": 0, "run.steps": 20_000}
         settings |= {"learning.reward_scale": 1, "input.normalise": False}  # so that nothing is probed first
-        task, column, level = "gym:SlowCues-v0", "sampled_reward", 2.5 + 0.95 * 7.5  # from chance to the optimum
+        task = "gym:SlowCues-v0"
+        column, level = "sampled_reward", 2.5 + 0.95 * 7.5  # from chance to the optimum
 
     class Stopper(distmaze.Listener):
         done = False

@@ -19,7 +19,9 @@ START = "a3c --workers 2 --steps 1e12 --out run"
 
 
 def kill_at_random(machine: Machine, kills: int, seed: int) -> None:
-    chooser, killed, job = random.Random(seed), Counter(), machine.launch(START)
+    chooser = random.Random(seed)
+    killed = Counter()
+    job = machine.launch(START)
     job.until(lambda: latest("run", "exact_reward") > 26.5, "learning")
     saved = 0
     while killed.total() < kills:
@@ -56,7 +58,8 @@ def watch_memory(machine: Machine, minutes: float) -> None:
     watched += machine.titled("ray::ServerHost") + machine.titled("ray::WorkerHost")
     sizes = []
     for _ in range(11):
-        time.sleep(6 * minutes * bool(sizes))
+        if sizes:
+            time.sleep(60 * minutes / 10)
         sizes.append([process.memory_info().rss / 2**20 for process in watched])
     job.interrupt()
     for name, series in zip(("driver", "server", "worker", "worker"), np.transpose(sizes), strict=True):
