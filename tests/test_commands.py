@@ -277,7 +277,7 @@ cat /dev/zero > disk/filler 2> /dev/null; rm disk/spare; {launch}; echo "code $?
     assert "No space left on device" in shown and "code 2" in shown and "--resume" not in shown.split("code 2")[0]
 
 
-@pytest.mark.parametrize("page", ["tutorial.md", "python.md", "agents.md", "fitting.md"])
+@pytest.mark.parametrize("page", ["tutorial.md", "python.md", "agents.md", "fitting.md", "choice_models.md"])
 def test_the_manual_s_examples_run(machine, page):
     """Each block as written: a file, shell commands, or Python that goes on from the block before."""
     python = ""

@@ -1,0 +1,325 @@
+"""Choice models: what they are given, what is refused, and their numbers against exact ones."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from polars import col
+from scipy.special import xlogy
+
+import distmaze
+from distmaze import DistmazeError, Learner
+from distmaze.fitting import catalogue
+from distmaze.fitting.choices import FullChoices
+from distmaze.fitting.inputs import gather_inputs
+from distmaze.fitting.peeking import check_for_peeking
+from distmaze.fitting.plan import make_plan
+from distmaze.fitting.simulated_trials import as_animal
+from distmaze.fitting.simulation import Simulation
+
+pytestmark = pytest.mark.slow
+
+STAY = """import numpy as np
+import distmaze
+
+class Stay(distmaze.ChoiceModel):
+    parameter_count = 1
+
+    def fit(self, choices):
+        last = choices.history(1)[:, :2]
+        counted = choices.scored & last.any(axis=1)
+        self.parameters["stay"] = last[counted, choices.action[counted]].mean()
+        return self
+
+    def probabilities(self, last):
+        return 0.5 + (self.parameters["stay"] - 0.5) * (last - last[:, ::-1])
+
+    def log_probabilities(self, choices):
+        last = choices.history(1)[:, :2]
+        return np.log(self.probabilities(last))
+
+    def signals(self, choices):
+        return {"was_left": choices.history(1)[:, 0]}
+
+    def simulate(self, simulation):
+        for _ in simulation:
+            simulation.choose(self.probabilities(simulation.history(1)[:, :2]))
+"""
+LAST = "last = choices.history(1)[:, :2]\n        return"
+
+
+def sticky_log(stays=(0.85, 0.7), sessions=4, trials=40):
+    """Each animal repeats its last choice with its own probability. `stayed` is empty on a session's first trial."""
+    random, rows = np.random.default_rng(0), []
+    for animal, stay in enumerate(stays):
+        for session in range(sessions):
+            switches = random.random(trials) > stay
+            for trial, side in enumerate(switches.cumsum() % 2):
+                stayed = bool(~switches[trial]) if trial else None
+                rows.append((f"rat{animal}", session, ["left", "right"][side], int(random.integers(2)), stayed))
+    return pl.DataFrame(rows, ["animal", "session", "choice", "reward", "stayed"], orient="row")
+
+
+def fit(text=STAY, log=None, *more_models, **flags):
+    Path("stay.py").write_text(text)
+    log = (sticky_log() if log is None else log).drop("stayed", strict=False)
+    models = [{"name": "stay", "method": "stay.py"}, *more_models]
+    return distmaze.fit(log, {"task": "foraging", "model": models, "folds": 2, "recoveries": 2}, serial=True, **flags)
+
+
+def planned(log, config):
+    inputs = gather_inputs([log], config, None, {}, None)
+    return make_plan(inputs.log, inputs.tasks, inputs.file, print)
+
+
+def log_likelihood(trials, stay):
+    stayed = trials["stayed"]
+    return xlogy(stayed.sum(), stay) + xlogy((~stayed).sum(), 1 - stay) + stayed.null_count() * np.log(0.5)
+
+
+def held_out_log_likelihood(trials):
+    odd, even = trials.filter(col("session") % 2 == 1), trials.filter(col("session") % 2 == 0)
+    return log_likelihood(odd, even["stayed"].mean()) + log_likelihood(even, odd["stayed"].mean())
+
+
+def test_a_user_s_model_is_fitted_scored_simulated_and_recovered():
+    log = sticky_log()
+    found = fit(recover=True)
+    for own, row in zip(log.partition_by("animal"), found.frame("fits").filter(model="stay").to_dicts(), strict=True):
+        assert row["stay"] == pytest.approx(own["stayed"].mean())
+        assert row["log_likelihood"] == pytest.approx(log_likelihood(own, row["stay"]))
+        assert row["held_out_log_likelihood"] == pytest.approx(held_out_log_likelihood(own))
+        assert row["bic"] == pytest.approx(np.log(160) - 2 * row["log_likelihood"])
+
+    assert found.verdict[0].startswith("stay predicts held-out choices best")
+    assert np.log(found.trials["stay_chance"]).sum() == pytest.approx(found.models["log_likelihood"][0])
+    assert found.trials["stay_was_left"][1:40].tolist() == (log["choice"][:39] == "left").to_list()
+    assert found.frame("confusion").filter(simulated="stay", best="stay")["share"].item() == 1
+    assert "stay" in found.frame("behaviour")["model"] and "Parameters of stay" in distmaze.plot(found)
+
+
+def test_a_pooled_model_has_one_estimate_and_pays_for_it_once():
+    log = sticky_log()
+    found = fit(STAY.replace("parameter_count = 1", "parameter_count = 1\n    pooled = True"))
+    total = found.frame("models").filter(model="stay").row(0, named=True)
+    assert found.frame("fits").filter(model="stay")["stay"].to_list() == pytest.approx([log["stayed"].mean()] * 2)
+    assert total["held_out_log_likelihood"] == pytest.approx(held_out_log_likelihood(log))
+    assert total["bic"] == pytest.approx(np.log(320) - 2 * log_likelihood(log, log["stayed"].mean()))
+    assert "stay" in found.frame("behaviour")["model"]
+
+
+def test_a_model_with_only_two_methods_can_win_and_is_left_out_of_simulations():
+    found = fit(STAY[: STAY.index("    def signals")].replace("parameter_count = 1", ""), recover=True)
+    assert found.verdict[0].startswith("stay predicts") and "no parameter count" in " ".join(found.verdict)
+    assert "stay is left out of the simulations, as it has no method `simulate`." in found.reading
+    assert "Left out of recovery: stay" in found.verdict[-1] and "stay" not in found.frame("behaviour")["model"]
+    assert found.frame("models")["bic"].is_null().to_list() == [True, False]
+
+
+def test_a_user_s_benchmark_does_not_compete_and_is_the_measure_of_the_others():
+    log = sticky_log()
+    found = fit(STAY.replace("parameter_count = 1", 'role = "benchmark"'))
+    bias = found.frame("models").filter(model="bias").row(0, named=True)
+    gain = sum(map(held_out_log_likelihood, log.partition_by("animal"))) - bias["chance"]
+    assert bias["share_of_yardstick"] == pytest.approx((bias["held_out_log_likelihood"] - bias["chance"]) / gain)
+    assert found.verdict[0].startswith("bias has") and "of the benchmark's gain" in found.verdict[1]
+    assert "Share of the benchmark's gain" in found.in_words()["Models, best first"][0]
+    with pytest.raises(DistmazeError, match="stay and recurrent are both benchmarks"):
+        fit(STAY.replace("parameter_count = 1", 'role = "benchmark"'), log, "recurrent")
+
+
+def test_a_model_that_memorises_its_training_choices_gains_nothing_on_held_out_ones():
+    found = fit("""import numpy as np
+import distmaze
+class Memory(distmaze.ChoiceModel):
+    def fit(self, choices):
+        self.seen = dict(zip(choices.table.select("session", "trial").rows(), choices.action))
+    def log_probabilities(self, choices):
+        recalled = np.array([self.seen.get(key, -1) for key in choices.table.select("session", "trial").rows()])
+        return choices.log_softmax(20.0 * (recalled[:, None] == np.arange(2)))
+""")
+    row = found.frame("models").filter(model="stay").row(0, named=True)
+    assert row["log_likelihood"] > -1e-3 and row["held_out_per_choice"] == pytest.approx(np.log(2))
+
+
+@pytest.mark.parametrize(
+    "last",
+    [
+        "np.eye(2)[choices.action]",
+        "np.eye(2)[np.roll(choices.action, -1)]",
+        "choices.history(1)[:, :2] * choices.reward[:, None]",
+        "np.eye(2)[(choices.table['choice'] == 'right').to_numpy() * 1]",
+        "choices.history(1)[:, :2] * choices.action.mean()",
+    ],
+    ids=["this choice", "the next choice", "this reward", "the table's choice", "a mean over all rows"],
+)
+def test_a_model_that_peeks_is_refused(last):
+    with pytest.raises(DistmazeError, match=r"model stay: its probabilities at trial \d+ of session \d of rat0 depend"):
+        fit(STAY.replace(LAST, f"last = {last}\n        return"))
+
+
+def test_a_model_that_reads_its_choice_from_the_next_observation_is_refused():
+    steps = Learner("six_arm", "q_learning", beta=1).simulate(60)
+    log = {"animal": [1] * 60, "session": steps["episode"], "choice": steps["action"], "reward": steps["reward"]}
+    plan = planned(log, {"task": "six_arm", "model": "bias"})
+    choices = FullChoices.of(plan.animals, plan.task_list)
+
+    def from_observation(shift):
+        return lambda given: given.log_softmax(np.eye(7)[np.roll(given.observation, shift), :6])
+
+    check_for_peeking(from_observation(0), choices, 0)
+    with pytest.raises(DistmazeError, match="depend on that choice"):
+        check_for_peeking(from_observation(-1), choices, 0)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("np.log(self.probabilities(last))", "np.log(self.probabilities(last))[:, 0]", r"shape \(160,\).*\(160, 2\)"),
+        ("np.log(self.probabilities(last))", "self.probabilities(last)", "sum to 3.29744 at trial 1 of session 0"),
+        ("np.log(self.probabilities(last))", "np.where(last, 0, -np.inf)", "gave -inf for 'left' at trial 1"),
+        ("np.log(self.probabilities(last))", "choices.log_softmax(np.random.rand(2))", "different results"),
+        ("np.log(self.probabilities(last))", "np.log(self.chances(last))", r"stay\.py, line 18: AttributeError"),
+        ("def fit(", "def train(", r"needs a method fit\(self, choices\)"),
+        ("]].mean()", "]]", "its parameter 'stay' is array"),
+        ("parameter_count = 1", "parameter_count = 1.5", "parameter_count is 1.5"),
+        ("parameter_count = 1", "role = 'best'", "its role is 'best'"),
+        ("history(1)[:, 0]}", "history(1)}", "its signal 'was_left' has the shape"),
+        ("choose(self.prob", "choose(2 * self.prob", "must be at least 0, and sum to 1"),
+        ("simulation.choose(", "(", "passed over a decision"),
+        ("in simulation:", "in zip(range(3), simulation):", "stopped early"),
+        ("(distmaze.ChoiceModel)", "", "no subclass of distmaze.Rule or distmaze.ChoiceModel"),
+    ],
+)
+def test_a_faulty_model_is_refused_with_the_cause(old, new, message):
+    assert old in STAY
+    with pytest.raises(DistmazeError, match=f"model stay: .*{message}"):
+        fit(STAY.replace(old, new), sticky_log(stays=[0.8]))
+
+
+def test_a_model_is_stored_with_the_fit_and_keyed_by_its_text_and_settings():
+    text = STAY.replace("    def fit(", "    def __init__(self, less=0):\n        self.less = less\n\n    def fit(")
+    text = text.replace("]].mean()", "]].mean() - self.less")
+    first = fit(text, out="fit").frame("fits").filter(model="stay")["stay"]
+    jobs = Path("fit/jobs.jsonl").read_text()
+
+    Path("stay.py").write_text(text.replace("- self.less", "- self.less - 0.1"))
+    with pytest.raises(DistmazeError, match="was edited"):
+        distmaze.fit(resume="fit")
+    distmaze.fit(resume="fit", config="fit/fit.toml")
+    assert Path("fit/jobs.jsonl").read_text() == jobs
+
+    for less in (0, 0.2):
+        config = {"model": {"name": "stay", "method": "stay.py", "set": {"less": less}}}
+        again = distmaze.fit(resume="fit", config=config).frame("fits").filter(model="stay")["stay"]
+        assert again.to_list() == pytest.approx((first - 0.1 - less).to_list())
+
+
+def test_a_shipped_model_takes_one_file(monkeypatch, tmp_path):
+    from distmaze.fitting import choice_models
+
+    Path("staying.py").write_text(STAY.replace("parameter_count = 1", 'name = "staying"'))
+    monkeypatch.setattr(choice_models, "__path__", [*choice_models.__path__, str(tmp_path)])
+    monkeypatch.setattr(catalogue, "shipped_choice_models", catalogue.shipped_choice_models.__wrapped__)
+    log = sticky_log(stays=[0.8])
+    found = distmaze.fit(log.drop("stayed"), {"task": "foraging", "folds": 2}, "staying", serial=True)
+    assert found.fits["held_out_log_likelihood"][0] == pytest.approx(held_out_log_likelihood(log))
+
+
+def test_choices_have_a_row_for_each_decision_and_the_reward_that_followed_it():
+    log = {
+        "animal": ["a"] * 4,
+        "session": [1, 1, 1, 2],
+        "choice": ["left", "right", "right", "left"],
+        "outcome": ["right", "right", "left", "left"],
+        "reward": [2, 0, 1, 1],
+        "forced": [0, 1, 0, 0],
+    }
+    plan = planned(log, {"task": "two_step", "model": "bias"})
+    choices = FullChoices.of(plan.animals, plan.task_list)
+    assert [choices.actions[action] for action in choices.action] == log["choice"]
+    assert choices.reward.tolist() == log["reward"] and choices.scored.tolist() == [True, False, True, True]
+    assert choices.table["outcome"].to_list() == log["outcome"]
+
+    sides = [choices.actions.index("left"), choices.actions.index("right")]
+    history = choices.history(2).reshape(4, 2, 2, -1)[..., sides].reshape(4, 8)
+    assert history.tolist() == [[0] * 8, [1, 0, 2, 0, 0, 0, 0, 0], [0, 1, 0, 0, 1, 0, 2, 0], [0] * 8]
+    assert not choices.take(np.array([0, 2])).history(2).any()
+
+
+@pytest.mark.parametrize("task", ["two_step", "daw_two_step", "six_arm"])
+def test_a_simulation_shows_a_model_what_a_fit_to_its_trials_would(task):
+    design = {"tasks": task, "agent": {"method": "model_free"}, "phase": {"name": "all", "episodes": 2}}
+    plan = planned(distmaze.run_study(design, seeds=1, serial=True).folder / "trials.csv", {"model": "bias"})
+    simulation, shown, results = Simulation(plan.animals[0], plan.task_list, 0), [], []
+    for decision in simulation:
+        shown.append(np.r_[decision.observation, decision.offered, decision.starts_session, simulation.history(2)[0]])
+        results.append(simulation.choose(decision.offered / decision.offered.sum()))
+
+    animal = as_animal(simulation.finished_blocks, plan.task_list, plan.animals[0])
+    choices = FullChoices.of([animal], plan.task_list)
+    assert np.array_equal(
+        shown, np.c_[choices.observation, choices.offered, choices.starts_session, choices.history(2)]
+    )
+    assert [result.reward for result in results] == choices.reward.tolist()
+    assert len(animal.trial) == len(plan.animals[0].trial) and choices.starts_session.sum() == 2
+
+
+@pytest.fixture(scope="module")
+def network():
+    """A plan, and a network that has learned that each choice tends to repeat the one before last."""
+    random, sides = np.random.default_rng(0), [0, 1]
+    for _ in range(2398):
+        sides.append(sides[-2] ^ (random.random() < 0.1))
+    log = {"animal": [1] * 2400, "session": np.arange(2400) // 600, "reward": random.integers(2, size=2400)}
+    rule = {"method": "model_free", "free": [], "set": {"step_size": 0.3, "beta": 0.5}}
+    plan = planned(
+        log | {"choice": np.array(["left", "right"])[sides]}, {"task": "foraging", "model": [rule, "recurrent"]}
+    )
+    choices = FullChoices.of(plan.animals, plan.task_list)
+    return plan, plan.benchmark.new(0, [plan.models[0].new(0).fit(choices)]).fit(choices)
+
+
+def test_the_network_acts_on_the_probabilities_that_it_gives_its_own_simulated_choices(network, monkeypatch):
+    plan, model = network
+    simulation, acted_on = Simulation(plan.animals[0], plan.task_list, 0), []
+    draw = simulation._draw
+
+    def noting_draw(decision, probabilities):
+        acted_on.append(simulation.correction(decision, probabilities))
+        return draw(decision, probabilities)
+
+    monkeypatch.setattr(simulation, "_draw", noting_draw)
+    model.simulate(simulation)
+    choices = FullChoices.of([as_animal(simulation.finished_blocks, plan.task_list)], plan.task_list)
+    assert 0.85 < np.mean(choices.action[2:] == choices.action[:-2]) < 0.95  # its base alone gives about 0.5
+    first_stream = slice(20, 470)  # a pass cuts the steps into streams, each of which starts with no memory
+    predicted = np.exp(model.log_probabilities(choices))
+    np.testing.assert_allclose(np.array(acted_on)[first_stream], predicted[first_stream], atol=1e-4)
+
+
+def test_the_config_says_which_models_are_simulated():
+    found = fit(
+        STAY,
+        sticky_log(stays=[0.8]),
+        {"method": "recurrent", "simulate": True},
+        {"method": "choice_kernel", "simulate": False},
+    )
+    assert found.frame("behaviour")["model"].unique(maintain_order=True).to_list() == ["", "stay", "recurrent"]
+
+
+def test_choices_that_differ_only_in_case_are_measured_apart():
+    Path("case.toml").write_text("""map = "a S A"
+actions = ["east", "west"]
+start = { chamber = "S" }
+steps = 4
+[[rule]]
+when = { into = ["a", "A"] }
+then = { reward = 1, end = true }
+""")
+    log = {"animal": [1] * 4, "session": [1] * 4, "reward": [1] * 4}
+    log |= {"choice": ["a", "A", "A", "A"], "path": ["S:west", "S:east", "S:east", "S:east"]}
+    found = distmaze.fit(log, {"task": "case.toml", "model": "bias", "folds": 2}, serial=True).frame("behaviour")
+    shares = found.filter(col("measure").str.ends_with("choice"), col("level") != "")
+    assert dict(shares.select("level", "value").rows()) == {"a": 25, "A": 75}
