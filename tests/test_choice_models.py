@@ -46,6 +46,7 @@ class Stay(distmaze.ChoiceModel):
         for _ in simulation:
             simulation.choose(self.probabilities(simulation.history(1)[:, :2]))
 """
+LEVERS = str(Path(__file__).parent.parent / "configs" / "fits" / "bandit" / "bandit.toml")
 LAST = "last = choices.history(1)[:, :2]\n        return"
 
 
@@ -65,7 +66,7 @@ def fit(text=STAY, log=None, *more_models, **flags):
     Path("stay.py").write_text(text)
     log = (sticky_log() if log is None else log).drop("stayed", strict=False)
     models = [{"name": "stay", "method": "stay.py"}, *more_models]
-    return distmaze.fit(log, {"task": "foraging", "model": models, "folds": 2, "recoveries": 2}, serial=True, **flags)
+    return distmaze.fit(log, {"task": LEVERS, "model": models, "folds": 2, "recoveries": 2}, serial=True, **flags)
 
 
 def planned(log, config):
@@ -223,7 +224,7 @@ def test_a_shipped_model_takes_one_file(monkeypatch, tmp_path):
     monkeypatch.setattr(choice_models, "__path__", [*choice_models.__path__, str(tmp_path)])
     monkeypatch.setattr(catalogue, "shipped_choice_models", catalogue.shipped_choice_models.__wrapped__)
     log = sticky_log(stays=[0.8])
-    found = distmaze.fit(log.drop("stayed"), {"task": "foraging", "folds": 2}, "staying", serial=True)
+    found = distmaze.fit(log.drop("stayed"), {"task": LEVERS, "folds": 2}, "staying", serial=True)
     assert found.fits["held_out_log_likelihood"][0] == pytest.approx(held_out_log_likelihood(log))
 
 
@@ -274,9 +275,7 @@ def network():
         sides.append(sides[-2] ^ (random.random() < 0.1))
     log = {"animal": [1] * 2400, "session": np.arange(2400) // 600, "reward": random.integers(2, size=2400)}
     rule = {"method": "model_free", "free": [], "set": {"step_size": 0.3, "beta": 0.5}}
-    plan = planned(
-        log | {"choice": np.array(["left", "right"])[sides]}, {"task": "foraging", "model": [rule, "recurrent"]}
-    )
+    plan = planned(log | {"choice": np.array(["left", "right"])[sides]}, {"task": LEVERS, "model": [rule, "recurrent"]})
     choices = FullChoices.of(plan.animals, plan.task_list)
     return plan, plan.benchmark.new(0, [plan.models[0].new(0).fit(choices)]).fit(choices)
 

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from hosts import can_make_namespaces, curve, ip, latest, summary, wait_for
+from test_choice_models import STAY
 from test_own_rules import RULE
 
 import distmaze
@@ -204,8 +205,13 @@ def test_workers_share_the_batch_of_an_environment_in_the_current_folder(machine
 def test_a_fit_on_ray_is_the_serial_fit(machine):
     design = {"tasks": "two_step", "agent": {"method": "model_free"}, "phase": {"name": "a", "episodes": 5}, "seeds": 3}
     log = distmaze.run_study(design, serial=True, out="study").folder / "trials.csv"
-    assert "model_free predicts held-out choices best" in machine.launch(f"fit {log} --out fit").ends()
-    assert pd.read_csv("fit/fits.csv").equals(pd.read_csv(distmaze.fit(log, serial=True).folder / "fits.csv"))
+    Path("stay.py").write_text(STAY)
+    models = "model_free,model_based,win_stay_lose_shift,choice_kernel,recurrent,stay.py"
+    shown = machine.launch(f"fit {log} --models {models} --out fit").ends()
+    assert "model_free predicts held-out choices best" in shown
+    serial = distmaze.fit(log, models=models, serial=True).folder
+    for name in ("fits.csv", "behaviour.csv"):
+        assert pd.read_csv(f"fit/{name}").equals(pd.read_csv(serial / name))
 
 
 def test_a_member_that_ray_kills_for_memory_is_named(machine):

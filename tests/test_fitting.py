@@ -1,6 +1,7 @@
 """Fits, on logs that are simulated here."""
 
 import json
+import math
 import shutil
 from pathlib import Path
 
@@ -8,7 +9,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import optimize, stats
-from scipy.special import log_softmax
 from test_own_rules import RULE, WITH_A_DICT
 from test_runs import StopAt
 
@@ -71,10 +71,11 @@ def test_the_likelihood_its_maximum_and_its_intervals_against_a_plain_program():
         q, total, last = np.zeros((7, 7, 6)), 0, (6, 6)
         for number, (session, arm, reward) in enumerate(rows):
             ends = number + 1 == len(rows) or rows[number + 1][0] != session
-            total -= log_softmax(np.where(np.arange(6) == last[1], -np.inf, beta * q[last]))[arm]
-            q[last][arm] += step_size * (
-                reward + (not ends) * discount * np.delete(q[last[1], arm], arm).max() - q[last][arm]
-            )
+            preferences = [beta * value for value in q[last].tolist()]
+            offered = [one for other, one in enumerate(preferences) if other != last[1]]
+            total += math.log(sum(map(math.exp, offered))) - preferences[arm]
+            future = 0 if ends else max(value for other, value in enumerate(q[last[1], arm].tolist()) if other != arm)
+            q[last][arm] += step_size * (reward + discount * future - q[last][arm])
             q, last = q * (1 - forgetting), (6, 6) if ends else (last[1], arm)
         return total
 
@@ -84,12 +85,14 @@ def test_the_likelihood_its_maximum_and_its_intervals_against_a_plain_program():
     )
     best, bounds = -whole.fits["log_likelihood"][0], [(0, 1), (0, 50), (0, 1), (0, 1)]
     assert best == pytest.approx(cost(found.estimate), abs=1e-8)
-    assert best < optimize.minimize(cost, [0.5, 3, 0.6, 0.01], bounds=bounds, options={"maxfun": 60}).fun + 1e-3
+    rival = optimize.minimize(cost, [0.5, 3, 0.6, 0.01], method="SLSQP", bounds=bounds, tol=1e-9)
+    assert rival.success and best == pytest.approx(rival.fun, abs=1e-4)
     others = found.estimate.drop(1)
-    edge = optimize.minimize(
-        lambda x: cost(np.insert(x, 1, found.high[1])), others, bounds=[(0, 1)] * 3, options={"maxfun": 120}
-    )
-    assert edge.fun - best == pytest.approx(1.92, abs=0.05)
+    for end in (found.low[1], found.high[1]):
+        edge = optimize.minimize(
+            lambda x, beta=end: cost(np.insert(x, 1, beta)), others, method="SLSQP", bounds=[(0, 1)] * 3, tol=1e-6
+        )
+        assert edge.success and edge.fun - best == pytest.approx(1.92, abs=0.05)
     assert whole.fits["bic"][0] == pytest.approx(2 * best + 4 * np.log(600))
 
 

@@ -10,8 +10,10 @@ LogProbabilities = Callable[[np.ndarray], np.ndarray]  # from values [points, pa
 
 _NUDGE = 1e-8  # of a parameter's range, for derivatives
 _WIDE_NUDGE = 0.1  # of a parameter's size
-_MOST_STEPS, _MOST_TRIES = 200, 14
-_FIRST_DAMPING, _SLIGHT_DAMPING = 0.3, 1e-3
+_MOST_STEPS = 200
+_MOST_ATTEMPTS = 14  # at one step, each more damped than the last
+_FIRST_DAMPING = 0.3
+_SLIGHT_DAMPING = 1e-3
 _SMALL_GAIN = 2.0  # a step that gains more is too long to say much about the curvature at its end
 
 
@@ -46,10 +48,13 @@ class _Surface:
     def __init__(
         self, log_probabilities: LogProbabilities, low: np.ndarray, high: np.ndarray, prior: NormalPrior | None
     ) -> None:
-        self.log_probabilities, self.low, self.high, self.prior = log_probabilities, low, high, prior
-        moves = high > low
-        self.span = np.where(moves, high - low, 1.0)
-        self.axes = np.eye(len(low))[moves]
+        self.log_probabilities = log_probabilities
+        self.low = low
+        self.high = high
+        self.prior = prior
+        is_free = high > low
+        self.span = np.where(is_free, high - low, 1.0)
+        self.axes = np.eye(len(low))[is_free]  # a unit vector for each parameter that is not held
         precision = prior.precision if prior else 0.0
         self.least_curvature = np.diag(precision + 1e-6 / self.span**2)
 
@@ -64,9 +69,14 @@ class _Surface:
         best = heights.argmax()
         return _Point(points[best], logs[best], float(heights[best]))
 
+    def size(self, values: np.ndarray) -> np.ndarray:
+        """The scale of each parameter at these values. It stays above 0 where a value is 0."""
+        return np.abs(values) + 0.03 * self.span
+
     def derivatives(self, here: _Point) -> tuple[np.ndarray, np.ndarray]:
         """The gradient, and as curvature the outer products of the choices' gradients (Berndt et al. 1974)."""
-        nudges = np.where(here.values - self.low < self.high - here.values, _NUDGE, -_NUDGE) * self.span
+        has_more_room_above = here.values - self.low < self.high - here.values
+        nudges = np.where(has_more_room_above, _NUDGE, -_NUDGE) * self.span
         changes = self.log_probabilities(here.values + self.axes * nudges) - here.logs
         per_unit = self.axes / nudges
         for row in np.flatnonzero(~changes.any(axis=1)):
@@ -83,7 +93,7 @@ class _Surface:
 
         Where an agent chooses greedily, the likelihood moves in small stairs, and a nudge sees no slope.
         """
-        reach = _WIDE_NUDGE * (np.abs(here.values) + 0.03 * self.span) * axis
+        reach = _WIDE_NUDGE * self.size(here.values) * axis
         ends = np.array([here.values - reach, here.values + reach]).clip(self.low, self.high)
         below, above = self.log_probabilities(ends)
         return above - below, axis / (axis @ (ends[1] - ends[0]))
@@ -107,19 +117,20 @@ def climb(
     if not len(surface.axes):
         return Peak(here.values, here.height, surface.least_curvature)
     slope, curvature = surface.derivatives(here)
-    correction, damping = np.zeros(curvature.shape), _FIRST_DAMPING
+    correction = np.zeros(curvature.shape)
+    damping = _FIRST_DAMPING
     for _ in range(_MOST_STEPS):
         peak = Peak(here.values, here.height, curvature)
         hessian = curvature + correction
-        room = low - here.values, high - here.values
+        room_down = low - here.values
+        room_up = high - here.values
         # Steps are damped by their size beside the parameter's own, as if on a log scale.
-        size = np.abs(here.values) + 0.03 * surface.span
-        penalty = np.diag(1 / size**2 + 0.003 * curvature.diagonal())
-        for attempt in range(_MOST_TRIES):
-            step, expected = _newton_step(slope, hessian, damping * penalty, *room)
+        penalty = np.diag(1 / surface.size(here.values) ** 2 + 0.003 * curvature.diagonal())
+        for attempt in range(_MOST_ATTEMPTS):
+            step, expected = _newton_step(slope, hessian, damping * penalty, room_down, room_up)
             if attempt == 0 and expected < tolerance and damping > _SLIGHT_DAMPING:  # a long, gentle slope may remain
                 damping = _SLIGHT_DAMPING
-                step, expected = _newton_step(slope, hessian, damping * penalty, *room)
+                step, expected = _newton_step(slope, hessian, damping * penalty, room_down, room_up)
             if abs(expected) < tolerance:
                 return peak
             if not expected > 0:  # the bounds bent the step downhill
@@ -135,6 +146,7 @@ def climb(
         else:
             return peak
 
+        # The share of the expected gain that came true sets the next damping, as in Levenberg-Marquardt.
         success = (there.height - here.height) / expected
         if success > 1.4:
             there = _further(surface, here, there)
@@ -163,8 +175,9 @@ def climb_others(
     stop_early: StopEarly | None = None,
 ) -> Peak:
     """A point of the profile likelihood: the parameter numbered `held` stays where it starts."""
-    low, high = low.copy(), high.copy()
-    low[held] = high[held] = start[held]
+    is_held = np.arange(len(start)) == held
+    low = np.where(is_held, start, low)
+    high = np.where(is_held, start, high)
     return climb(log_probabilities, start, low, high, tolerance=tolerance, stop_early=stop_early)
 
 
@@ -177,11 +190,11 @@ def _newton_step(
     step = np.zeros(len(slope))
     while count := np.count_nonzero(free):
         if count == len(free):
-            step = dposv(matrix, slope)[1]
+            step = _solve(matrix, slope)
         else:
             step[free] = 0
             rows = matrix[free]
-            step[free] = dposv(rows[:, free], slope[free] - rows @ step)[1]
+            step[free] = _solve(rows[:, free], slope[free] - rows @ step)
         beyond = ((step < down) | (step > up)).nonzero()[0]
         if not len(beyond):
             break
@@ -190,6 +203,11 @@ def _newton_step(
         step[first] = allowed[first]
         free[first] = False
     return step, float(step @ (slope - hessian @ step / 2))
+
+
+def _solve(positive_definite: np.ndarray, right_side: np.ndarray) -> np.ndarray:
+    _, solution, _ = dposv(positive_definite, right_side)
+    return solution
 
 
 def _ends_of(step: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -226,5 +244,6 @@ def _corrected(correction: np.ndarray, curvature: np.ndarray, moved: np.ndarray,
     weight /= weight @ moved
     half = (missed - (missed @ moved) / 2 * weight)[:, None] * weight
     correction = correction + half + half.T
-    is_positive_definite = dpotrf(0.9 * curvature + correction)[1] == 0
+    _, error_code = dpotrf(0.9 * curvature + correction)  # a Cholesky factorisation
+    is_positive_definite = error_code == 0
     return correction if is_positive_definite else np.zeros(curvature.shape)

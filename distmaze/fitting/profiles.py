@@ -4,14 +4,14 @@ import numpy as np
 
 from distmaze.fitting.climbing import LogProbabilities, Peak, StopEarly, climb_others
 
-_Z = 1.959964
+_Z = 1.959964  # the 97.5th percentile of the normal distribution
 _FALL = _Z**2 / 2
 _CLOSE = 0.02  # an end is found when the profile is seen this little below the cutoff, or in a bracket 10 times as high
-_AIM = (2 * _FALL + _CLOSE) ** 0.5
-_HIGHER = 0.01
+_TARGET_DEPTH = (2 * _FALL + _CLOSE) ** 0.5  # just past the cutoff
+_HIGHER = 0.01  # a point must be this far above the peak to replace it
 _WITHIN_REACH = 10.0  # how far below the cutoff a start may be, and still be worth a climb
-_REMOTE = 4.0  # in standard errors
-_BRANCHES = 4
+_REMOTE = 4.0  # standard errors from the peak, past which a point may be on another branch
+_BRANCHES = 4  # the most that are tried at one end
 
 
 class HigherPoint(Exception):
@@ -27,7 +27,10 @@ class Profiles:
     def __init__(
         self, log_probabilities: LogProbabilities, peak: Peak, low: np.ndarray, high: np.ndarray, seen: list[Peak]
     ) -> None:
-        self._log_probabilities, self._peak, self._low, self._high = log_probabilities, peak, low, high
+        self._log_probabilities = log_probabilities
+        self._peak = peak
+        self._low = low
+        self._high = high
         self._cutoff = peak.height - _FALL
         self._seen = [point for point in seen if point.height > self._cutoff]
         self._inside = [peak, *self._seen]
@@ -43,10 +46,14 @@ class Profiles:
             settled = True
             for number, sign in sides:
                 self._try_other_branches(number, sign, ends[number, sign])
-                if sign * (self._outermost(number, sign).values[number] - ends[number, sign]) > 0:
+                furthest = self._outermost(number, sign).values[number]
+                if sign * (furthest - ends[number, sign]) > 0:
                     ends[number, sign] = self._end(number, sign)
                     settled = False
         return np.reshape(list(ends.values()), (-1, 2))
+
+    def _heights(self, points: np.ndarray) -> np.ndarray:
+        return self._log_probabilities(points).sum(axis=1)
 
     def _outermost(self, number: int, sign: int) -> Peak:
         return max(self._inside, key=lambda point: sign * point.values[number])
@@ -63,12 +70,13 @@ class Profiles:
         tips = [self._outermost(other, side) for other in range(len(self._low)) for side in (-1, 1)]
         points = np.unique([point.values for point in tips + self._seen], axis=0)
         offsets = points - self._peak.values
-        remote = points[(offsets @ self._peak.curvature * offsets).sum(axis=1) > _REMOTE**2]
+        squared_distances = (offsets @ self._peak.curvature * offsets).sum(axis=1)
+        remote = points[squared_distances > _REMOTE**2]
         if not len(remote):
             return
         starts = np.vstack([self._peak.values, remote])
         starts[:, number] = beyond
-        likeliest = np.argsort(-self._log_probabilities(starts).sum(axis=1))
+        likeliest = np.argsort(-self._heights(starts))
         for start in starts[likeliest[:_BRANCHES]]:
             self._refit(start, number, stop_early=lambda here, _, gain: gain < 0.1 * (self._cutoff - here.height))
 
@@ -79,13 +87,15 @@ class Profiles:
         """
         values = self._peak.values
         positive = np.flatnonzero((self._low >= 0) & (values > 0))
-        for number in positive.tolist() if len(positive) > 1 else ():
+        if len(positive) < 2:
+            return
+        for number in positive.tolist():
             others = positive[positive != number]
             starts = np.tile(values, (len(others), 1))
             starts[:, number] = self._high[number]
             starts[np.arange(len(others)), others] *= values[number] / self._high[number]
             starts = starts.clip(self._low, self._high)
-            heights = self._log_probabilities(starts).sum(axis=1)
+            heights = self._heights(starts)
             if heights.max() > self._cutoff - _WITHIN_REACH:
                 self._refit(starts[heights.argmax()], number)
 
@@ -93,12 +103,12 @@ class Profiles:
         """The root of twice the fall from the peak, which grows in a straight line where the profile is quadratic."""
         return (2 * max(self._peak.height - point.height, 0)) ** 0.5
 
-    def _profile(self, inner: Peak, way: np.ndarray, number: int, value: float) -> Peak:
-        """Refit the others at `value`. They start as in `inner`, or moved along `way` if that is likelier."""
-        starts = np.array([inner.values, inner.values + way * (value - inner.values[number])])
+    def _profile(self, inner: Peak, direction: np.ndarray, number: int, value: float) -> Peak:
+        """Refit the others at `value`. They start as in `inner`, or moved along `direction` if that is likelier."""
+        starts = np.array([inner.values, inner.values + direction * (value - inner.values[number])])
         starts[:, number] = value
         starts = starts.clip(self._low, self._high)
-        return self._refit(starts[self._log_probabilities(starts).sum(axis=1).argmax()], number)
+        return self._refit(starts[self._heights(starts).argmax()], number)
 
     def _refit(self, start: np.ndarray, number: int, stop_early: StopEarly | None = None) -> Peak:
         point = climb_others(self._log_probabilities, start, self._low, self._high, number, 0.003, stop_early)
@@ -122,25 +132,27 @@ class Profiles:
         """Go outwards to the bound, or until the cutoff is bracketed; then close in on it."""
         inner = self._outermost(number, sign)
         low, high = self._low[number], self._high[number]
-        bound, resolution = (high if sign > 0 else low), 1e-9 * (high - low)
-        way, error = self._quadratic(number)
-        stride = error * max(_AIM - self._depth(inner), 0.2)
-        outer = None
+        bound = high if sign > 0 else low
+        resolution = 1e-9 * (high - low)
+        direction, error = self._quadratic(number)
+        stride = error * max(_TARGET_DEPTH - self._depth(inner), 0.2)
+        outer = None  # the nearest point that is known to be below the cutoff
         while (inner_value := inner.values[number]) != bound:
             if outer is None:
                 value = np.clip(inner_value + sign * max(stride, resolution), low, high)
                 is_narrow = False
             else:
                 gap = outer.values[number] - inner_value
-                depth, rise = self._depth(inner), self._depth(outer) - self._depth(inner)
+                depth = self._depth(inner)
+                rise = self._depth(outer) - depth
                 if outer.height > self._cutoff - _CLOSE or inner.height - outer.height < 10 * _CLOSE:
                     return float(inner_value + gap * (_Z - depth) / rise)
                 # Either the profile has a cliff here, or the outer refit began too far away. Try it from close by.
                 is_narrow = abs(gap) < max(1e-3 * abs(inner_value - self._peak.values[number]), resolution)
-                share = np.clip((_AIM - depth) / rise, 0.1, 0.99)
+                share = np.clip((_TARGET_DEPTH - depth) / rise, 0.1, 0.99)
                 value = outer.values[number] if is_narrow else inner_value + share * gap
 
-            point = self._profile(inner, way, number, value)
+            point = self._profile(inner, direction, number, value)
             if point.height <= self._cutoff:
                 if is_narrow:
                     return float(value)
@@ -150,7 +162,7 @@ class Profiles:
                 outer = None
             moved = value - inner_value
             deepened = max(self._depth(point) - self._depth(inner), 1e-9)
-            stride = abs(moved) * min((_AIM - self._depth(point)) / deepened, 5)
-            way = (point.values - inner.values) / moved
+            stride = abs(moved) * min((_TARGET_DEPTH - self._depth(point)) / deepened, 5)
+            direction = (point.values - inner.values) / moved
             inner = point
         return float(bound)

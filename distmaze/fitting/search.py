@@ -7,14 +7,15 @@ from distmaze.fitting.profiles import HigherPoint, Profiles
 from distmaze.fitting.starts import Ranges
 
 # In units of log likelihood.
-_TOLERANCE, _FINAL_TOLERANCE = 1e-4, 1e-6
+_TOLERANCE = 1e-4
+_FINAL_TOLERANCE = 1e-6
 _HIGHER = 0.01  # a peak must gain this much on the best to be explored in its turn
 _SAME = 0.05  # climbs that end this close in height agree
 _RIVAL = 10.0  # a peak this close to the best shows that the likelihood is rugged where it matters
 _LEVEL = 2.0  # a fall that the data hardly notice
 
-_DRAWS_A_START = 8
-_STARTS_A_RIVAL = 3
+_DRAWS_PER_START = 8
+_STARTS_PER_RIVAL = 3
 _PATIENCE = 15  # it gives up after this many times the starts that must agree
 
 
@@ -22,7 +23,8 @@ class Search:
     """All that has been learned about one likelihood. Call `run`, and then `intervals` if they are wanted."""
 
     def __init__(self, log_probabilities: LogProbabilities, ranges: Ranges, seed: int) -> None:
-        self._log_probabilities, self._ranges = log_probabilities, ranges
+        self._log_probabilities = log_probabilities
+        self._ranges = ranges
         self._random = np.random.default_rng(seed)
         self._peaks: list[Peak] = []
         self._scanned: list[Peak] = []  # points of the parameters' profiles
@@ -53,7 +55,8 @@ class Search:
             self._start()
             self._explore()
         low, high, _ = self._ranges
-        self._peaks.insert(0, climb(self._log_probabilities, self.best.values, low, high, tolerance=_FINAL_TOLERANCE))
+        polished = climb(self._log_probabilities, self.best.values, low, high, tolerance=_FINAL_TOLERANCE)
+        self._peaks.insert(0, polished)  # the first of equal peaks is the best
         return self.best
 
     def consider(self, values: np.ndarray) -> None:
@@ -73,24 +76,32 @@ class Search:
 
     def _start(self) -> None:
         """The first is the defaults. Each other is the likeliest of its own draws, so that they are independent."""
-        if number := len(self._reached):
-            start = self._likeliest(self._ranges.draw(_DRAWS_A_START, self._random, usual_weights=number % 2 == 1))
+        number = len(self._reached)
+        if number > 0:
+            draws = self._ranges.draw(_DRAWS_PER_START, self._random, usual_weights=number % 2 == 1)
+            start = self._likeliest(draws)
         else:
             start = self._ranges.usual
         self._reached.append(self._climb(start).height)
 
     def _likeliest(self, points: np.ndarray) -> np.ndarray:
-        return points[0] if len(points) == 1 else points[self._log_probabilities(points).sum(axis=1).argmax()]
+        if len(points) == 1:
+            return points[0]
+        return points[self._heights(points).argmax()]
+
+    def _heights(self, points: np.ndarray) -> np.ndarray:
+        return self._log_probabilities(points).sum(axis=1)
 
     def _extra_starts(self) -> int:
         """Agreement proves less where other peaks come near the best, and less still where profiles are level."""
         heights = np.sort([peak.height for peak in self._peaks])
         best = heights[-1]
-        rivals = int((np.diff(heights[heights > best - _RIVAL]) > _SAME).sum())
+        near_best = heights[heights > best - _RIVAL]
+        rivals = int((np.diff(near_best) > _SAME).sum())
         if not rivals:
             return 0
         level_stops = sum(point.height > best - _LEVEL for point in self._scanned)
-        return _STARTS_A_RIVAL * rivals + level_stops
+        return _STARTS_PER_RIVAL * rivals + level_stops
 
     def _climb(self, start: np.ndarray) -> Peak:
         """It stops once it is plainly bound for a known peak, or levels off far below the best."""
@@ -127,7 +138,8 @@ class Search:
         This finds the peaks that random starts seldom do, such as a very slow trace with a large weight.
         """
         low, high, usual = self._ranges
-        own, is_weight = peak.values[number], self._ranges.is_weight[number]
+        own = peak.values[number]
+        is_weight = self._ranges.is_weight[number]
         stops = self._ranges.stops(number)[::sign]
         before = peak
         for stop in stops[sign * (stops - own) > 0]:
@@ -148,16 +160,19 @@ class Search:
                 stop_early=lambda here, _, gain: gain < 0.1 * (peak.height - here.height),
             )
             self._scanned.append(point)
-            back = point.values.copy()
-            back[number] -= sign * 1e-7 * (high[number] - low[number])
-            if point.height > before.height or point.height > self._log_probabilities(back.clip(low, high)[None]).sum():
+            just_before = point.values.copy()
+            just_before[number] -= sign * 1e-7 * (high[number] - low[number])
+            if point.height > before.height or point.height > self._heights(just_before.clip(low, high)[None])[0]:
                 self._climb(point.values)
             before = point
 
 
 def _leads_to(peak: Peak, here: Peak, step: np.ndarray, gain: float) -> bool:
     """Whether a Newton step from close by would land on `peak`, in both place and height."""
-    if gain > 5 or here.height > peak.height + _TOLERANCE or here.height + gain / 2 > peak.height + _SAME:
+    is_far = gain > 5
+    would_pass_it = here.height > peak.height + _TOLERANCE or here.height + gain / 2 > peak.height + _SAME
+    if is_far or would_pass_it:
         return False
     miss = here.values + step - peak.values
-    return bool(max(miss @ peak.curvature @ miss, miss @ here.curvature @ miss) < 0.3 * (1 + gain))
+    squared_distance = max(miss @ peak.curvature @ miss, miss @ here.curvature @ miss)  # in standard errors
+    return bool(squared_distance < 0.3 * (1 + gain))

@@ -12,7 +12,10 @@ import numpy as np
 _RATE_STOPS = (0.001, 0.02, 0.2, 1.0)
 _RETENTION_STOPS = (0.001, 0.02, 0.2, 0.8, 0.98, 0.999)
 _WEIGHT_STOPS = (0.2, 0.9)
-_RATE_DECADES, _WEIGHT_DECADES = 2.5, 1.5
+
+# The orders of magnitude by which a random start may be shrunk towards 0.
+_RATE_DECADES = 2.5
+_WEIGHT_DECADES = 1.5
 
 
 class Ranges(NamedTuple):
@@ -24,6 +27,7 @@ class Ranges(NamedTuple):
 
     @property
     def is_weight(self) -> np.ndarray:
+        """For each parameter, whether its range spans 0."""
         return (self.low < 0) & (self.high > 0)
 
     @property
@@ -37,7 +41,7 @@ class Ranges(NamedTuple):
         With `usual_weights` the weights keep their defaults, which usually turn their terms off. A climb from there
         begins in a nested model, and the data give each weight its sign.
         """
-        shape = count, len(self.low)
+        shape = (count, len(self.low))
         from_top = self.may_be_retention & (random.random(shape) < 0.5)
         origin = np.where(from_top, self.high, np.clip(0, self.low, self.high))
         even = self.low + (self.high - self.low) * random.random(shape)

@@ -54,9 +54,7 @@ def tasks_of(file: FitFile, sources: Sequence[Any]) -> Tasks:
         for folder in _study_folders(sources):
             tasks = _joined(tasks, _of_study(folder), folder)
     if not tasks:
-        raise DistmazeError(
-            "say what the animals did: give --config or --task. Only a study's own trials.csv needs neither"
-        )
+        raise DistmazeError("the fit has no task; give --config or --task. Only a study's own trials.csv needs neither")
     actions = next(iter(tasks.values())).actions
     return {use: task.with_actions(actions) for use, task in tasks.items()}
 
@@ -74,7 +72,9 @@ def as_stored(use: Use, task: Task, file_name: str) -> tuple[str, dict[str, Any]
     """Its key and entry under `phases` in a stored config."""
     entry = {key.removeprefix("task."): value for key, value in task.as_settings().items()}
     entry = {"source": file_name, "name": task.name} | entry
-    return (f"{use.group}: {use.phase}", entry | use._asdict()) if use.group else (use.phase, entry)
+    if use.group:
+        return f"{use.group}: {use.phase}", entry | use._asdict()
+    return use.phase, entry
 
 
 def _study_folders(sources: Sequence[Any]) -> list[Path]:
@@ -87,8 +87,11 @@ def with_criteria(file: FitFile, sources: Sequence[Any]) -> tuple[FitFile, list[
 
     A phase has one criterion, so that groups can be compared. It is the first that was given.
     """
-    until, remarks = dict(file.until), []
-    for folder in () if file.task else _study_folders(sources):
+    if file.task:
+        return file, []
+    until = dict(file.until)
+    remarks = []
+    for folder in _study_folders(sources):
         own = {phase["name"]: Until(**phase["until"]) for phase in load_study(folder).phases if "until" in phase}
         for name, criterion in own.items():
             if until.setdefault(name, criterion) != criterion:
@@ -103,14 +106,8 @@ def _of_study(folder: Path) -> Tasks:
         return {}
     if len({group.task for group in study.groups}) > 1:
         raise DistmazeError(f"{folder}: has several tasks; save the rows of one as a file, and give its --task")
-    for kind, names in (
-        ("phases", [one["name"] for one in study.phases]),
-        ("groups", [one.label for one in study.groups]),
-    ):
-        if len({name.lower() for name in names}) < len(set(names)):
-            raise DistmazeError(
-                f"{folder}: two of its {kind} differ only in letter case, which a log may not; rename one"
-            )
+    _check_distinct([phase["name"] for phase in study.phases], "phases", folder)
+    _check_distinct([group.label for group in study.groups], "groups", folder)
     tasks: Tasks = {}
     for group in study.groups:
         for phase, task in zip(study.phases, study.experiment.phase_tasks(group), strict=True):
@@ -120,11 +117,21 @@ def _of_study(folder: Path) -> Tasks:
     return tasks
 
 
+def _check_distinct(names: Sequence[str], kind: str, folder: Path) -> None:
+    """A log's names are read without regard to letter case."""
+    if len({name.lower() for name in names}) < len(set(names)):
+        raise DistmazeError(f"{folder}: two of its {kind} differ only in letter case, which a log ignores; rename one")
+
+
 def _joined(tasks: Tasks, others: Tasks, folder: Path) -> Tasks:
-    for phase in {use.phase for use in tasks} & {use.phase for use in others}:
-        ours, theirs = ({use: facts_of(one[use]) for use in one if use.phase == phase} for one in (tasks, others))
-        if ours != theirs:
-            raise DistmazeError(f"{folder}: its phase '{phase}' has another task than the fit's; fit it apart")
+
+    def in_phase(among: Tasks, phase: str) -> dict[Use, tuple[Any, ...]]:
+        return {use: facts_of(task) for use, task in among.items() if use.phase == phase}
+
+    shared_phases = {use.phase for use in tasks} & {use.phase for use in others}
+    for phase in shared_phases:
+        if in_phase(tasks, phase) != in_phase(others, phase):
+            raise DistmazeError(f"{folder}: its phase '{phase}' has another task than the fit's; fit it separately")
     return tasks | others
 
 
