@@ -16,7 +16,8 @@ _HOMES = {
     "agents.agent": ["Agent"],
     "agents.learner": ["Learner"],
     "agents.prediction": ["exact_values"],
-    "agents.rule": ["Parameter", "Rule", "softmax"],
+    "agents.parameters": ["Parameter"],
+    "agents.rule": ["Rule", "softmax"],
     "trials.api": ["measure"],
     "fitting.api": ["fit"],
     "fitting.choice_model": ["ChoiceModel"],
@@ -37,8 +38,9 @@ _HOMES = {
 if TYPE_CHECKING:
     from distmaze.agents.agent import Agent
     from distmaze.agents.learner import Learner
+    from distmaze.agents.parameters import Parameter
     from distmaze.agents.prediction import exact_values
-    from distmaze.agents.rule import Parameter, Rule, softmax
+    from distmaze.agents.rule import Rule, softmax
     from distmaze.fitting.api import fit
     from distmaze.fitting.choice_model import ChoiceModel
     from distmaze.fitting.choices import Choices

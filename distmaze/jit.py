@@ -1,10 +1,14 @@
-"""How inner loops are compiled, and where the machine code is kept."""
+"""How inner loops are compiled with numba, and where the machine code is kept.
+
+A *kernel* is a compiled loop that Python calls. A *piece* is a compiled function that only kernels call.
+"""
 
 import hashlib
+import inspect
 import os
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, cast
@@ -13,23 +17,24 @@ import numba
 import numpy as np
 import platformdirs
 import scipy.linalg.cython_blas  # noqa: F401 - numba's BLAS must be loaded before its threads can be limited
-from filelock import FileLock
-from numba.core import caching, config, event
+from numba.core import event  # documented as numba's event API
 from numba.extending import register_jitable
 from threadpoolctl import ThreadpoolController
 
-from distmaze.linking import PieceCompiler
+from distmaze.numba_internals import AS_A_PIECE, cache_in, machine_code, reference_counting
 
-Index = int | np.integer  # kernels index with unsigned integers, which need no check for wrapping
+Index = int | np.integer  # kernels may index with unsigned integers, which need no check for wrapping
 
-# Kernels only fill arrays that they are given, so they need no reference counting (_nrt), which
-# would cost more than a small batch's arithmetic. NaN and infinity keep their meaning.
+_ROOT = Path(__file__).parent
+
+# NaN and infinity keep their meaning. Kernels only fill arrays that they are given, so they need no reference
+# counting, which would cost more than a small batch's arithmetic.
 _OPTIONS: dict[str, Any] = {
     "fastmath": {"contract", "reassoc", "nsz", "arcp"},
     "error_model": "numpy",
     "nogil": True,
     "no_cfunc_wrapper": True,
-    "_nrt": False,
+    **reference_counting(False),
 }
 
 if numba.config.DISABLE_JIT:  # the random streams wrap around on purpose
@@ -37,56 +42,38 @@ if numba.config.DISABLE_JIT:  # the random streams wrap around on purpose
 
 
 @cache
-def _cache_folder(home: Path) -> Path:
-    """A kernel calls only those of its own package and of `world`; one of `fitting`, those of the learners too."""
-    parts = map(home.with_name, ("world", home.name, *(("a3c", "agents") if home.name == "fitting" else ())))
-    sources = [
-        Path(__file__),
-        Path(__file__).with_name("linking.py"),
-        *(path for part in parts for path in sorted(part.rglob("*.py"))),
-    ]
+def _cache_folder(package: str) -> Path:
+    """A folder named after all the source that the kernels of a package can call."""
+    packages = ["world", package]
+    if package == "fitting":
+        packages += ["a3c", "agents"]
+    sources = [_ROOT / "jit.py", _ROOT / "numba_internals.py"]
+    for name in packages:
+        sources += sorted((_ROOT / name).rglob("*.py"))
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources))
     root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("distmaze")
     return Path(root, f"numba-{numba.__version__}-{digest.hexdigest()[:16]}")
 
 
-class SourceDigestLocator(caching.InTreeCacheLocator):
-    """Keys the cache on all kernel sources.
-
-    numba's own key misses an edit to a callee in another file, and changes whenever Ray unpacks
-    the same code into a new folder.
-    """
-
-    def get_cache_path(self) -> str:
-        root = Path(__file__).parent
-        package = Path(self._py_file).relative_to(root).parts[0]
-        return str(_cache_folder(root / package))
-
-
-def _save_alone(folder: str, save: Callable[..., None], *entry: Any) -> None:
-    """Two processes that save different variants of a kernel at once could give them one file name."""
-    with suppress(OSError), FileLock(Path(folder, "lock")):
-        save(*entry)
-
-
 def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a loop that Python calls, and keep it on disk."""
-    compiled = numba.njit(**_OPTIONS)(function)
     if numba.config.DISABLE_JIT:
         return function
-    others, config.CACHE_LOCATOR_CLASSES = config.CACHE_LOCATOR_CLASSES, f"{__name__}.SourceDigestLocator"
-    with suppress(RuntimeError):  # with no writable cache folder, each process compiles for itself
-        compiled.enable_caching()
-        compiled._cache.save_overload = partial(_save_alone, compiled._cache.cache_path, compiled._cache.save_overload)
-    config.CACHE_LOCATOR_CLASSES = others
+    compiled = numba.njit(**_OPTIONS)(function)
+    package = Path(inspect.getfile(function)).relative_to(_ROOT).parts[0]
+    cache_in(_cache_folder(package), compiled)
     return cast(Function, compiled)
 
 
-def shared[Function: Callable[..., Any]](function: Function, **options: bool) -> Function:
-    """Compile a piece that only kernels call."""
-    return cast(
-        Function, numba.njit(no_cpython_wrapper=True, pipeline_class=PieceCompiler, **(_OPTIONS | options))(function)
-    )
+@cache
+def uncached_kernel(compiled: Any) -> Any:
+    """A copy of a kernel that is not kept on disk. It is for users' code, whose edits the cache would miss."""
+    return numba.njit(**_OPTIONS)(getattr(compiled, "py_func", compiled))
+
+
+def shared[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
+    """Compile a piece."""
+    return cast(Function, numba.njit(**(_OPTIONS | AS_A_PIECE | options))(function))
 
 
 def inlined[Function: Callable[..., Any]](function: Function) -> Function:
@@ -94,27 +81,19 @@ def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     return shared(function, forceinline=True)
 
 
-def portable[Function: Callable[..., Any]](function: Function) -> Function:
-    """The same for a piece that Python can run too, as it must for a user's rule that cannot be compiled."""
-    return cast(Function, register_jitable(forceinline=True, pipeline_class=PieceCompiler, **_OPTIONS)(function))
-
-
-def compiled_method(function: Callable[..., Any], checked: bool) -> Any:
-    """A rule's method. A user's may make arrays, and has its indices checked and its arithmetic kept in order."""
-    return shared(
-        function, forceinline=True, _nrt=True, **({"boundscheck": True, "fastmath": False} if checked else {})
-    )
-
-
-@cache
-def uncached_kernel(compiled: Any) -> Any:
-    """A kernel's twin for users' code, which no digest of ours covers."""
-    return numba.njit(**_OPTIONS)(getattr(compiled, "py_func", compiled))
-
-
 def inlined_view[Function: Callable[..., Any]](function: Function) -> Function:
-    """The same for a piece that returns part of an array, which numba allows only with reference counting."""
-    return shared(function, forceinline=True, _nrt=True)
+    """Like `inlined`, for a piece that returns an array, which numba allows only with reference counting."""
+    return shared(function, forceinline=True, **reference_counting(True))
+
+
+def checked_method(function: Callable[..., Any]) -> Any:
+    """Like `inlined_view`, for a user's method: its indices are checked, and its arithmetic is kept in order."""
+    return shared(function, forceinline=True, boundscheck=True, fastmath=False, **reference_counting(True))
+
+
+def portable[Function: Callable[..., Any]](function: Function) -> Function:
+    """Like `inlined`, for a piece that Python can run too, as it must when a rule cannot be compiled."""
+    return cast(Function, register_jitable(forceinline=True, **(_OPTIONS | AS_A_PIECE))(function))
 
 
 def bind(function: Callable[..., Any], *fixed: Any) -> Callable[..., Any]:
@@ -126,11 +105,11 @@ def bind(function: Callable[..., Any], *fixed: Any) -> Callable[..., Any]:
 
     def call(*varying: Any) -> Any:
         nonlocal compiled
-        if compiled is None:
-            result = function(*fixed, *varying)
-            compiled = partial(cast(Any, function).get_overload(tuple(map(numba.typeof, fixed + varying))), *fixed)
-            return result
-        return compiled(*varying)
+        if compiled is not None:
+            return compiled(*varying)
+        result = function(*fixed, *varying)
+        compiled = partial(machine_code(function, fixed + varying), *fixed)
+        return result
 
     return call
 
@@ -145,20 +124,22 @@ def one_thread() -> AbstractContextManager[Any]:
     return cast(AbstractContextManager[Any], _thread_pools().limit(limits=1, user_api="blas"))
 
 
+class _Announcer(event.Listener):
+    def __init__(self, say: Callable[[str], None]) -> None:
+        self._say = say
+        self._has_spoken = False
+
+    def on_start(self, _: Any) -> None:
+        if not self._has_spoken:
+            self._say("Compiling the inner loops; later runs reuse them.")
+        self._has_spoken = True
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
 @contextmanager
 def announcing(say: Callable[[str], None]) -> Iterator[None]:
     """Say so, once, if anything has to be compiled. Loading from the cache is silent."""
-
-    class Announcer(event.Listener):
-        said = False
-
-        def on_start(self, _: Any) -> None:
-            if not self.said:
-                say("Compiling the inner loops; later runs reuse them.")
-            self.said = True
-
-        def on_end(self, _: Any) -> None:
-            pass
-
-    with event.install_listener("numba:run_pass", Announcer()):
+    with event.install_listener("numba:run_pass", _Announcer(say)):
         yield

@@ -11,7 +11,7 @@ from collections.abc import Container, Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from distmaze.documents import AnyCase, OneOrMore, Schema, locate, parse_toml, read_text, validate
 from distmaze.errors import DistmazeError
@@ -41,12 +41,6 @@ def _whole(given: Any) -> Any:
     return int(given) if isinstance(given, float) and given.is_integer() else given
 
 
-def _step_size(given: float | str | None) -> float | str | None:
-    if given is None or given == "1/k" or (isinstance(given, float) and given > 0):
-        return given
-    raise ValueError(f'should be a number above 0 or "1/k", not {given!r:.60}')
-
-
 def _number_or_name(given: Any) -> Any:
     if not isinstance(given, str | int | float) or (isinstance(given, float) and not math.isfinite(given)):
         raise ValueError(f"should be a finite number or a name, not {given!r:.60}")
@@ -64,6 +58,7 @@ Count = Annotated[int, BeforeValidator(_whole), Field(ge=1, le=10**15)]
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Units = Annotated[int, Field(ge=1, le=4096)]
+ParameterValue = Annotated[float | str, BeforeValidator(_number_or_name), AnyCase]
 
 
 class TaskSettings(Schema):
@@ -155,24 +150,6 @@ class OptimiserSettings(Schema):
     step_limit: float = Field(default=2.0, ge=0)
 
 
-class TabularSettings(Schema):
-    """A value left unset takes the method's own default. Further keys are the parameters of particular methods."""
-
-    model_config = ConfigDict(extra="allow")
-    __pydantic_extra__: dict[str, float]
-
-    discount: Fraction = 0.9
-    step_size: Annotated[float | str | None, AnyCase, AfterValidator(_step_size)] = None
-    step_decay: Annotated[float | None, Field(ge=0)] = None
-    epsilon: Fraction | None = None
-    epsilon_decay: Annotated[float | None, Field(ge=0)] = None
-    target_epsilon: Fraction = 0.02
-    n: int = Field(default=4, ge=1, le=10**6)
-    trace_decay: Fraction = 0.7
-    initial_value: float = Field(default=0.0, ge=-1e12, le=1e12)
-    offline: bool = False
-
-
 class LegacySettings(Schema):
     """Behaviour of earlier releases. `storage/upgrade.py` sets these, so that stored work runs as it first did."""
 
@@ -195,7 +172,7 @@ class Settings(Schema):
     learning: LearningSettings = Field(default_factory=LearningSettings)
     exploration: ExplorationSettings = Field(default_factory=ExplorationSettings)
     optimiser: OptimiserSettings = Field(default_factory=OptimiserSettings)
-    tabular: TabularSettings = Field(default_factory=lambda: TabularSettings.model_validate({}))
+    tabular: dict[str, ParameterValue] = Field(default_factory=dict)  # each rule declares and checks its own
     legacy: LegacySettings = Field(default_factory=LegacySettings)
 
     def changed(self, changes: Mapping[str, Any], source: object = "settings") -> Settings:

@@ -6,9 +6,9 @@ import pytest
 from scipy.special import softmax
 
 from distmaze import DistmazeError, Learner, load_task, task_from_arrays
-from distmaze.agents.learner import derive
+from distmaze.agents.configuring import derive
 from distmaze.agents.methods import shipped
-from distmaze.settings import Settings, TabularSettings
+from distmaze.settings import Settings
 from distmaze.studies.design import read_design
 from distmaze.studies.groups import make_groups
 
@@ -41,13 +41,13 @@ NEEDS = {
     "payoff_rate": {"payoff": 1},
 }
 DECLARED = {key for family in shipped().values() for key in family.parameters()}
-KEYS = sorted({*DECLARED, *TabularSettings.model_fields, "bias_east"})
+KEYS = sorted({*DECLARED, "bias_east"})
 
 
 @pytest.fixture(autouse=True)
 def in_plain_python(monkeypatch):
     """Compiling every agent with and without the options would take minutes."""
-    monkeypatch.setattr("distmaze.agents.running.Packed", lambda rule: None)
+    monkeypatch.setattr("distmaze.agents.running.runner.Record", lambda rule: None)
 
 
 @pytest.fixture(scope="module")
@@ -164,6 +164,9 @@ def test_epsilon_is_a_lapse_for_the_choice_kernel(bandit):
         ("prioritized_sweeping", {"known_model": 1, "initial_value": 2}, "initial_value changes nothing"),
         ("hybrid", {"known_model": 1, "model_rate": 0.5}, "model_rate changes nothing"),
         ("sr_dyna", {"known_model": 1, "model_rate": 0.5}, "model_rate changes nothing"),
+        ("sarsa", {"step_size": "fast"}, 'step_size must be a number above 0 or "1/k"'),
+        ("sarsa", {"step_size": 0}, "step_size must be a number above 0"),
+        ("sarsa", {"epsilon": 2}, "epsilon must be from 0 to 1"),
         ("dyna_q", {"planning": 0.5}, "whole number"),
         ("model_free", {"by_trial": 0.5}, "whole number"),
     ],

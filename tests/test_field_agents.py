@@ -50,9 +50,8 @@ def test_successors_converge_to_the_inverse(method):
     moves = np.zeros((task.states + 1, task.states))
     np.add.at(moves, (task.model.rows // 4, task.model.state), task.model.chance * ~task.model.ends / 4)
     learner = Learner(task, method, epsilon=1, discount=0.9, successor_rate=2e-4, **quiet).learn(3e6)
-    np.testing.assert_allclose(
-        learner.rule.by_observation(), np.linalg.inv(np.eye(task.states) - 0.9 * moves[:-1]), atol=0.1
-    )
+    matrix = learner.rule.successors_by_state() if method == "sr_dyna" else learner.rule.successors
+    np.testing.assert_allclose(matrix, np.linalg.inv(np.eye(task.states) - 0.9 * moves[:-1]), atol=0.1)
     assert learner.maps()["Eigenvectors"].shape == (task.states, task.states)
 
 

@@ -10,6 +10,7 @@ import pytest
 
 import distmaze
 from distmaze import DistmazeError
+from distmaze.agents.running.runner import Check
 from distmaze.storage.folder import claim
 from distmaze.storage.tables import write_frame
 
@@ -64,7 +65,7 @@ COPIES = {
 @pytest.fixture
 def uncompiled_rules(monkeypatch):
     """Each version of a rule would take seconds to compile."""
-    monkeypatch.setattr("distmaze.agents.running._tried", lambda *_: ({}, "it is being tested"))
+    monkeypatch.setattr("distmaze.agents.running.runner._checked", lambda *_: Check(why_slow="it is being tested"))
 
 
 def write_inputs(home):

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from distmaze import DistmazeError
+from distmaze.agents.methods import shipped
 from distmaze.documents import shipped_names
 from distmaze.settings import Settings, flatten, load_settings, parse_assignments, resolve_settings
 
@@ -32,7 +33,7 @@ def test_values_as_typed_in_a_shell():
         "tabular.step_size=1/k",
     )
     assert (settings.input.noise, settings.run.steps, settings.task.reveal_memory) == ("poisson", 2_000_000, True)
-    assert (settings.network.hidden, settings.optimiser.rate, settings.tabular.step_size) == ([8, 9], 0.5, "1/k")
+    assert (settings.network.hidden, settings.optimiser.rate, settings.tabular["step_size"]) == ([8, 9], 0.5, "1/k")
 
 
 def test_numpy_values_and_nested_tables():
@@ -50,7 +51,7 @@ def test_numpy_values_and_nested_tables():
         ("t_max=1", "needs a section, as in learning.t_max"),
         ("learning.t_max", "write section.key=value"),
         ("learning.t_max=true", "learning.t_max: should be a valid integer"),
-        ("tabular.step_size=fast", 'tabular.step_size: should be a number above 0 or "1/k"'),
+        ("tabular.step_size=[1]", "tabular.step_size: should be a finite number or a name"),
         ("run.format=99", "newer distmaze"),
     ],
 )
@@ -73,10 +74,20 @@ def test_a_config_s_task_file_is_beside_it():
 
 def test_every_setting_is_in_the_manual():
     manual = (Path(__file__).parent.parent / "docs" / "settings.md").read_text()
-    assert set(re.findall(r"^\| `(\w+\.[\w.]+)`", manual.lower(), re.M)) == set(KEYS)
+    listed = set(re.findall(r"^\| `(\w+\.[\w.]+)`", manual.lower(), re.M))
+    of_classic_methods = {
+        f"tabular.{name}"
+        for family in shipped().values()
+        for name, parameter in family.parameters().items()
+        if family.baseline and not parameter.optional
+    }
+    assert listed == {*KEYS, *of_classic_methods}
 
 
-@given(st.sampled_from(KEYS) | st.text(max_size=9), st.text(max_size=9) | st.floats().map(str) | st.integers().map(str))
+@given(
+    st.sampled_from([*KEYS, "tabular.step_size"]) | st.text(max_size=9),
+    st.text(max_size=9) | st.floats().map(str) | st.integers().map(str),
+)
 def test_any_assignment_gives_settings_or_a_message(key, value):
     try:
         settings = changed(f"{key}={value}")

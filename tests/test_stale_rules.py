@@ -133,7 +133,7 @@ def test_a_class_follows_all_that_it_reads(monkeypatch):
 
 def test_each_thing_that_a_class_reads_is_watched(monkeypatch):
     """One change at a time, with no compiling."""
-    from distmaze.agents.compiling import state_of_class
+    from distmaze.agents.running.record import state_of_class
 
     closed, module = 0.5, type(sys)("settings_of_a_notebook")
     module.rate = 0.5

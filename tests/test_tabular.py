@@ -178,7 +178,7 @@ def test_ties_are_broken_at_random_and_scored_as_shared(method):
 
 def test_double_q_updates_both_tables_on_even_episodes():
     task = task_from_arrays(np.eye(3, k=1)[:, None], np.ones((3, 1)), 0, 5, terminal=[2])
-    halves = Learner(task, "double_q", discount=1, step_size=0.5).learn(episodes=200).rule.halves
+    halves = Learner(task, "double_q", discount=1, step_size=0.5).learn(episodes=200).rule.tables
     np.testing.assert_allclose(halves[:, :2, 0], [[2, 1], [2, 1]])
 
 

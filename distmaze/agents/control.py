@@ -1,279 +1,382 @@
-"""Action values, and acting on them. Ties are always broken at random."""
+"""The base class of the rules that learn action values and act on them.
 
-from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple
+It holds the table `self.q`, chooses from it, and applies the options that all such rules share. A subclass writes
+its update in `learn`; rules/q_learning.py is the shortest example.
+
+With no options, choice is epsilon-greedy. With options,
+
+    P(a) = (1 - epsilon) softmax(beta Q(s, .) + perseveration K(s, .) + bias)(a) + epsilon / actions
+
+where K is a choice kernel. With no `beta`, the softmax is replaced by the greedy choice on the same sum.
+"""
+
+from typing import ClassVar
 
 import numpy as np
 
-from distmaze.agents.rule import option, parameter
-from distmaze.agents.table import ValueTable
-from distmaze.errors import DistmazeError, suggest
-from distmaze.jit import Index, portable
-from distmaze.settings import Settings
-from distmaze.world.exact.demands import rounded
-from distmaze.world.sampling import below, random_bits, unit_interval
+from distmaze.agents.defaults import ConstantParameters, Defaults
+from distmaze.agents.options import asymmetric_error, choose_by_preference, counted_step_size, move_towards_choice
+from distmaze.agents.parameters import Parameter
+from distmaze.agents.parts.action_values import ActionValues
+from distmaze.agents.parts.deferred_forgetting import DeferredForgetting
+from distmaze.agents.parts.history import ChoiceHistory, count_histories
+from distmaze.agents.parts.offers import Offers
+from distmaze.agents.parts.steps import Episode, HeldStep
+from distmaze.agents.rule import Given, Rule, draw_from, highest_worth, set_declared_parameters
+from distmaze.agents.tabular import (
+    DISCOUNT,
+    INITIAL_VALUE,
+    STEP_DECAY,
+    STEP_SIZE,
+    is_unbounded,
+    step_decay_switched_off,
+)
+from distmaze.world.sampling import random_bits
 from distmaze.world.task import Task
 
-_VISITS, _EASY_STEPS, _LEAST_STEPS, _MOST_STEPS = 500, 10**6, 5e6, 2e8
+BIAS = Parameter(0, optional=True, fit_range=(-10, 10))  # there is one for each action, such as `bias_left`
+_BYTES_PER_PAIR = 64  # over all the tables that a rule may keep
 
 
-@portable
-def decayed(value: float, keep: float) -> float:
-    """The share `keep` of a value, or 0 on its way to the subnormal numbers, which are slow."""
-    return keep * value if abs(value) > 1e-100 else 0.0
+class ControlRule(Rule):
+    """A rule with a table of action values, `self.q[seen, action]`.
 
+    In its methods, `seen` and `following` are rows of that table. They are observations, or with the `history`
+    option the last few choices. With `by_trial`, each trial counts as an episode: its last step has `ended` set,
+    and `end_episode` follows it.
+    """
 
-class Search(NamedTuple):
-    """The defaults for a task whose reward must be sought. docs/baselines.md gives the reasons."""
+    discount = DISCOUNT
+    step_size = STEP_SIZE
+    step_decay = STEP_DECAY
+    initial_value = INITIAL_VALUE
+    epsilon = Parameter(0.1, 0, 1, fit_range=(1e-4, 1))  # 0 would make a likelihood of 0
+    epsilon_decay = Parameter(0, 0)  # after e episodes, epsilon is divided by (1 + epsilon_decay * e)
 
-    step: tuple[float, float]
-    first_epsilon: float
-    last_epsilon: float
+    # The options.
+    beta = Parameter(np.inf, 0, np.inf, optional=True, fit_range=(0, 50), fit_start=3, per_reward=True)
+    perseveration = Parameter(0, -50, 50, optional=True, fit_range=(-10, 10))
+    kernel_rate = Parameter(1, 0, 1, optional=True, fit_start=0.3)
+    forgetting = Parameter(0, 0, 1, optional=True)
+    forgetting_unchosen = Parameter(0, 0, 1, optional=True)
+    step_size_bad = Parameter(-1, 0, 1, optional=True, fit_start=0.3)
+    history = Parameter(-1, 0, 20, optional=True, whole=True, constant=True)
+    by_trial = Parameter(0, 0, 1, optional=True, whole=True, constant=True)
 
-
-class ActionValues(ValueTable):
-    epsilon = parameter(0.1, 0, 1)
-    epsilon_decay = parameter(0, 0)
-
-    # Setting any of these brings in options.py.
-    beta = option(np.inf, 0, np.inf)
-    perseveration = option(0, -50, 50)
-    kernel_rate = option(1, 0, 1)
-    forgetting = option(0, 0, 1)
-    forgetting_unchosen = option(0, 0, 1)
-    step_size_bad = option(-1, 0, 1)
-    history = option(-1, 0, 20)
-    by_trial = option(0, 0, 1)  # whether a trial's end counts as an ending
-
-    plain = True  # whether it can do without the options
-    thrift = 1  # how many times fewer steps it needs than a one-step method
     fitted: ClassVar[tuple[str, ...]] = ("step_size", "beta")
-    usual_step, usual_epsilon = (0.2, 0.001), (1.0, 0.005)
-    search = Search((0.05, 0.0005), 0.1, 0.01)
-    always_searches = False
+    defaults: ClassVar[Defaults] = ConstantParameters()
+    compiled_in = (*Rule.compiled_in, "has_options")
+    reads_only_entered_states: ClassVar[bool] = False  # `learn` reads no values but those of `seen` and `following`
 
     def start(self) -> None:
-        self.make_table(self.actions)
-        self.best = np.zeros(self.observations, np.uint32)  # the first best action, as of the last `rank`
-        self.ties = np.zeros(self.observations, np.uint32)  # how many share its value
-        self.runner_up = np.zeros(self.observations)  # no other action's value is above this
+        """Make the table `self.q`, and what the options keep. A subclass calls this first in its own `start`."""
+        offers = self.task_offers
+        if self.history >= 0:
+            states = count_histories(int(self.history), self.actions)
+            self.require(_BYTES_PER_PAIR * states * self.actions)
+            offers = Offers(np.tile(self.offered[0], (states, 1)))
+        self.q = ActionValues(offers, self.initial_value)
+        self.visits = np.zeros(self.q.values.shape)  # updates so far, or their summed weights
         self.episodes = 0
-        self.prepare()
+        self.exploring = 0.0  # epsilon as it is now
 
-    def prepare(self) -> None:
-        """Make what else the family keeps."""
+        self.has_options = False  # without any, choice takes a faster path
+        self.observation = 0  # where the agent is
+        self.has_kernel = False
+        self.kernel = np.zeros(self.offered.shape)
+        self.bias = np.zeros(self.actions)
+        self.choices = ChoiceHistory(len(self.visits), self.actions)
+        self.defers_forgetting = False
+        self.deferred = DeferredForgetting(len(self.visits))
 
-    def _placed(self) -> None:
-        values = np.where(self.offered, self.values, -np.inf)
-        self.exploring = 1.0 if self.starts_anywhere else self.faded_epsilon()
-        self.best[:], self.ties[:] = values.argmax(axis=1), (values == values.max(axis=1, keepdims=True)).sum(axis=1)
-        self.runner_up[:] = values.max(axis=1)
+    # What a subclass may call from `learn`.
 
-    def _offers_changed(self, seen: Index) -> None:
-        self.rank(seen)
+    def next_step_size(self, seen: int, action: int) -> float:
+        """Count an update of Q(seen, action), and return the size of its step."""
+        return counted_step_size(self.visits[seen], action, self.step_size, self.step_decay, 1.0)
 
-    def _estimates(self) -> np.ndarray:
-        return np.where(self.offered, self.values, -np.inf)
+    def asymmetric(self, error: float) -> float:
+        """A prediction error, scaled so that a negative one is learned at `step_size_bad` if that is set."""
+        return asymmetric_error(error, self.step_size, self.step_size_bad)
 
-    def find_best(self, row: np.ndarray, seen: Index) -> tuple[np.uint64, int, float]:
-        """The first best action, how many share its value, and the highest value among the others."""
-        best = np.uint64(self._options[seen, 0])
-        top, runner_up, ties = row[best], -np.inf, 1
-        for choice in range(np.uint64(1), np.uint64(self._choices[seen])):
-            action = np.uint64(self._options[seen, choice])
-            value = row[action]
-            beaten = top if value > top else value
-            runner_up = beaten if beaten > runner_up else runner_up
-            ties = 1 if value > top else ties + (value == top)
-            best = action if value > top else best
-            top = value if value > top else top
-        return best, ties, runner_up
-
-    def rank(self, seen: Index) -> None:
-        """Note a row's best action, so that acting and bootstrapping need not search for it."""
-        self.best[seen], self.ties[seen], self.runner_up[seen] = self.find_best(self.values[seen], seen)
-
-    def changed(self, seen: Index, column: Index) -> None:
-        """Most changes leave the best action ahead, which takes no search to see."""
-        if column != self.best[seen] and self.values[seen, column] > self.runner_up[seen]:
-            self.runner_up[seen] = self.values[seen, column]
-        if self.ties[seen] > 1 or not self.highest(seen) > self.runner_up[seen]:
-            self.rank(seen)
-
-    def highest(self, seen: Index) -> float:
-        return self.values[seen, self.best[seen]]
-
-    def any_equal(self, row: np.ndarray, seen: Index, best: Index, ties: Index, bits: np.uint64) -> np.uint64:
-        """One of the `ties` actions whose value is that of `best`, the first of them."""
-        action, to_pass = np.uint64(best), np.int64(below(ties, bits))
-        while to_pass > 0:
-            action += np.uint64(1)
-            to_pass -= (row[action] == row[best]) & self.offered[seen, action]
-        return action
-
-    def epsilon_greedy(self, seen: Index, epsilon: float, bits: np.uint64) -> np.uint64:
-        if unit_interval(bits) < epsilon:
-            return np.uint64(self._options[seen, below(self._choices[seen], bits)])
-        if self.ties[seen] > 1:
-            return self.any_equal(self.values[seen], seen, self.best[seen], self.ties[seen], bits)
-        return np.uint64(self.best[seen])
-
-    def greedy_chance(self, seen: Index, action: Index) -> float:
-        return 1 / self.ties[seen] if self.values[seen, action] == self.highest(seen) else 0.0
-
-    def chance_of(self, seen: Index, action: Index) -> float:
-        return self.exploring / self._choices[seen] + (1 - self.exploring) * self.greedy_chance(seen, action)
-
-    def refresh(self, seen: Index) -> None:
-        """A family that changes values without `changed` ranks the row here."""
-
-    def chances(self, seen: Index) -> np.ndarray:
+    def draw_action(self, seen: int, bits: np.uint64) -> int:
+        """Draw an action from the policy, given 64 random bits."""
+        if self.has_options:
+            return draw_from(self.chances(seen), bits)
         self.refresh(seen)
+        return self.q.epsilon_greedy(seen, self.exploring, bits)
+
+    def chance_of_choice(self, seen: int, action: int) -> float:
+        """The probability that an action had in the choice that has just been made."""
+        if self.has_options:
+            return self.chance_buffer[action]
+        return self.q.epsilon_greedy_chance(seen, action, self.exploring)
+
+    def expected_value(self, seen: int) -> float:
+        """The mean of Q(seen, .) under the policy."""
+        if not self.has_options:
+            best = self.q.max(seen)
+            return best + self.exploring * (self.q.mean(seen) - best)
+        chances = self.chances(seen)
+        total = 0.0
         for action in range(self.actions):
-            self._row[action] = self.chance_of(seen, action) * self.offered[seen, action]
-        return self._row
+            total += chances[action] * self.q[seen, action]
+        return total
 
-    def _choose(self, seen: Index, bits: np.uint64) -> np.uint64:
-        self.refresh(seen)
-        return self.epsilon_greedy(seen, self.exploring, bits)
+    def value_after(self, last: HeldStep | Episode) -> float:
+        """What SARSA bootstraps from after an episode's last step, where no next action is taken.
 
-    def last_future(self, following: Index) -> float:
-        """No log holds a drawn action, so only an agent that takes the mean can be replayed exactly."""
+        That is 0 after a true ending, and at a time limit the value of an action drawn from the policy. No log could
+        hold that draw, so in experiments and fits it is the policy's mean.
+        """
+        if last.ended:
+            return 0.0
         if self.draws_at_limit:
-            next_action = self.choose_next(following, random_bits(self._acting))
-            return self.future(following, next_action)
-        self.refresh(following)
-        return self.expected(following)
+            action = self.draw_action(last.following, random_bits(self.acting_stream))
+            return self.q[last.following, action]
+        self.refresh(last.following)
+        return self.expected_value(last.following)
 
-    def choose_next(self, following: Index, bits: np.uint64) -> np.uint64:
-        return self._choose(following, bits)
+    # What a subclass may redefine, beside `start`, `learn`, `end_trial` and `end_episode`.
 
-    def expected(self, seen: Index) -> float:
-        """The mean value of what it would do."""
-        best, total = self.highest(seen), 0.0
-        for choice in range(self._choices[seen]):
-            total += self.values[seen, self._options[seen, choice]]
-        return best + self.exploring * (total / self._choices[seen] - best)
+    def worth(self, seen: int, action: int) -> float:
+        """The value that choice is based on."""
+        return self.q[seen, action]
 
-    def value_of(self, seen: Index, action: Index) -> float:
-        return self.worth(seen, action)
+    def extra_preference(self, action: int) -> float:
+        """A term that is added to an action's preference, and that `beta` does not multiply."""
+        return 0.0
 
-    def outlook(self, seen: Index) -> float:
-        self.refresh(seen)
-        return self._best_worth(seen)
-
-    def _signals(self, seen: Index, action: Index, following: Index) -> tuple[float, float]:
-        return self.value_of(seen, action), self.outlook(following)
-
-    def scale(self, table: np.ndarray, keep: float) -> None:
-        flat = table.reshape(table.size)
-        for cell in range(len(flat)):
-            flat[cell] = decayed(flat[cell], keep)
+    def refresh(self, seen: int) -> None:
+        """Called before a choice. A rule that writes to `self.q.values` directly calls `self.q.rank(seen)` here."""
 
     def forget(self, keep: float) -> None:
-        self.scale(self.values, keep)
-        self.scale(self.runner_up, keep)
+        """Apply `forgetting`: multiply all values by `keep`."""
+        self.q.fade(keep)
 
-    def forget_others(self, seen: Index, action: Index, keep: float) -> None:
-        for other in range(self.actions):
-            self.values[seen, other] *= 1.0 if other == np.int64(action) else keep
-        self.rank(seen)
+    def forget_unchosen(self, seen: int, action: int, keep: float) -> None:
+        """Apply `forgetting_unchosen`: multiply the values of the actions that were not taken by `keep`."""
+        self.q.fade_unchosen(seen, action, keep)
 
-    def faded_epsilon(self) -> float:
+    def reported_value(self, seen: int, action: int) -> float:
+        """The tables' `value` of a step."""
+        return self.worth(seen, action)
+
+    def reported_future(self, following: int) -> float:
+        """The value of what follows a step, for the tables' `td_error`."""
+        self.refresh(following)
+        return highest_worth(self, self.q.offers, following)
+
+    def estimated_values(self) -> np.ndarray | None:
+        """`worth` as a table, with -inf for the actions that are not offered."""
+        return self.q.offers.masked(self.q.values)
+
+    # Choosing.
+
+    def chances(self, seen: int) -> np.ndarray:
+        """The policy: see the equation at the top of this file."""
+        self.refresh(seen)
+        offers = self.q.offers
+        row = self.chance_buffer
+        for action in range(self.actions):
+            row[action] = 0.0
+
+        if offers.count[seen] == 1:
+            row[offers.listed[seen, 0]] = 1.0
+        elif self.has_options:
+            is_greedy = self.beta == np.inf
+            scale = 1.0 if is_greedy else self.beta
+            for place in range(offers.count[seen]):
+                action = offers.listed[seen, place]
+                habit = self.perseveration * self.kernel[self.observation, action] + self.bias[action]
+                row[action] = scale * self.worth(seen, action) + habit + self.extra_preference(action)
+            choose_by_preference(row, offers, seen, is_greedy, self.exploring)
+        else:
+            for place in range(offers.count[seen]):
+                action = offers.listed[seen, place]
+                row[action] = self.q.epsilon_greedy_chance(seen, action, self.exploring)
+        return row
+
+    def decayed_epsilon(self) -> float:
+        """Epsilon after the episodes so far."""
         return self.epsilon / (1 + self.epsilon_decay * self.episodes)
 
-    def end_episode(self) -> None:
-        self.finish()
-        self.episodes += 1
-        self.exploring = 1.0 if self.starts_anywhere else self.faded_epsilon()
+    def reset_exploring(self) -> None:
+        """Set the epsilon with which an episode begins. An exploring start has a uniform first action."""
+        self.exploring = 1.0 if self.starts_anywhere else self.decayed_epsilon()
+
+    # From the loops' observations to the rule's states, and the order of things in a step.
+
+    def state_at(self, observation: int) -> int:
+        """The row of `self.q` that stands for the present moment."""
+        return self.choices.state if self.history >= 0 else observation
+
+    def enter(self, observation: int) -> int:
+        """Bring the state that stands for an observation up to date, and return it."""
+        if not self.has_options:
+            return observation
+        self.observation = observation
+        state = self.state_at(observation)
+        if self.defers_forgetting:
+            self.deferred.catch_up(self.q, state)
+        if self.history >= 0 and self.choices.offers_from[state] != observation:
+            self.choices.offers_from[state] = observation
+            self.q.offers.change(state, self.task_offers.offered[observation])
+            self.q.rank(state)
+        return state
+
+    def note_choice(self, observation: int, action: int) -> None:
+        """Add a choice to the history. A forced action is not a choice."""
+        if self.history >= 0 and self.task_offers.count[observation] > 1:
+            self.choices.append(action)
+
+    def acting_chances(self, seen: int) -> np.ndarray:
+        """The policy on an observation."""
+        return self.chances(self.enter(seen))
+
+    def action_from_bits(self, seen: int, bits: np.uint64) -> int:
+        """Draw an action on an observation."""
+        return self.draw_action(self.enter(seen), bits)
+
+    def take_in_step(
+        self, seen: int, action: int, reward: float, following: int, ended: bool, ends_trial: bool
+    ) -> None:
+        """Learn from a step, then forget, then update the choice kernel."""
+        state = seen
+        next_state = following
+        closes_trial = False
+        if self.has_options:
+            state = self.state_at(seen)
+            self.note_choice(seen, action)
+            next_state = self.enter(following)
+            closes_trial = ends_trial and self.by_trial > 0
+            if self.forgetting == 1:  # that leaves all actions tied
+                self.q.rank(next_state)
+
+        if self.learns:
+            self.learn(state, action, reward, next_state, ended or closes_trial)
+            if ends_trial:
+                self.end_trial()
+            if closes_trial:
+                self.end_episode()
+
+        if self.has_options:
+            if self.learns:
+                self.apply_forgetting(state, action)
+            # At a rate of 1 the kernel only marks the last choice, which goes on in a probe too.
+            if self.has_kernel and (self.learns or self.kernel_rate == 1):
+                move_towards_choice(self.kernel[seen], action, self.kernel_rate)
+
+    def apply_forgetting(self, state: int, action: int) -> None:
+        """Apply both kinds of forgetting after a step."""
+        if self.forgetting_unchosen > 0:
+            self.forget_unchosen(state, action, 1 - self.forgetting_unchosen)
+        if self.defers_forgetting:
+            self.deferred.forget(self.q, 1 - self.forgetting)
+        elif self.forgetting > 0:
+            self.forget(1 - self.forgetting)
+
+    def take_in_episode_end(self) -> None:
+        """Finish learning from the episode, decay epsilon, and clear the history of choices."""
+        if self.learns:
+            self.end_episode()
+            self.episodes += 1
+            self.reset_exploring()
+        self.choices.state = 0
+
+    def step_values(self, seen: int, action: int, following: int) -> tuple[float, float]:
+        """Look one step ahead, and then return to the moment of the choice."""
+        value = self.reported_value(self.enter(seen), action)
+        history = self.choices.state
+        self.note_choice(seen, action)
+        future = self.reported_future(self.enter(following))
+        self.choices.state = history
+        if self.has_options:
+            self.acting_chances(seen)  # `chance_of_choice` reads them
+        return value, future
+
+    def apply_parameters(self, row: np.ndarray) -> None:
+        """The row ends with a bias for each action."""
+        set_declared_parameters(self, row)
+        first_bias = len(row) - self.actions
+        for action in range(self.actions):
+            self.bias[action] = row[first_bias + action]
+        if not self.starts_anywhere:
+            self.reset_exploring()
+
+    def apply_offers(self, seen: int, offered: np.ndarray) -> None:
+        """Take new offers, and find the best action among them."""
+        self.task_offers.change(seen, offered)
+        if self.history >= 0:
+            self.choices.forget_offers()
+        else:
+            self.q.rank(seen)
+
+    # The rest runs as plain Python.
+
+    def enter_task(self) -> None:
+        """A subclass that changes `self.q` on entering a task calls this afterwards."""
+        self.bias[:] = [getattr(self, name) for name in bias_names(self.action_names)]
+        self.choices.forget_offers()
+        self.q.rank_all()
+        self.reset_exploring()
+
+    def expect_parameters(self, rows: np.ndarray) -> None:
+        """Find out which options are on in any of the rows."""
+        family = type(self)
+        values = dict(zip(family.parameters_in(self.action_names), rows.T, strict=True))
+        off = _OPTIONS_OFF | dict.fromkeys(bias_names(self.action_names), BIAS.default)
+        is_set = any((values[name] != value).any() for name, value in off.items())
+        has_own_preferences = (
+            family.worth is not ControlRule.worth or family.extra_preference is not ControlRule.extra_preference
+        )
+        self.has_options = bool(is_set or has_own_preferences)
+        self.has_kernel = bool(values["perseveration"].any())
+
+    def defer_forgetting(self, rows: np.ndarray) -> None:
+        """If it gives the same choices for all these rows of parameters, forget only in the states that are entered.
+
+        It needs a softmax, since a greedy choice turns on whether a tiny value has been rounded to 0 yet.
+        """
+        values = dict(zip(self.parameters_in(self.action_names), rows.T, strict=True))
+        is_softmax = np.isfinite(values["beta"]).all()
+        self.defers_forgetting = bool(self.reads_only_entered_states and is_softmax and values["forgetting"].any())
+
+    def has_diverged(self) -> bool:
+        """Whether any action value has grown without bound."""
+        return is_unbounded(self.q.values)
 
     @classmethod
-    def _defaults(cls, settings: Settings, task: Task) -> dict[str, Any]:
-        known = [f"bias_{action.lower()}" for action in task.actions]
-        for name in settings.tabular.model_extra or ():
-            if name.startswith("bias_") and name not in known:
-                raise DistmazeError(f"tabular.{name}: {task.name} has no such action; {suggest(name, known)}")
-        found: dict[str, Any] = {"run.steps": _budget(settings, task, cls.thrift)} if settings.run.format > 1 else {}
-        return super()._defaults(settings, task) | found
+    def parameters_in(cls, action_names: tuple[str, ...]) -> dict[str, Parameter]:
+        """The declared parameters, and then a bias for each action."""
+        return cls.parameters() | dict.fromkeys(bias_names(action_names), BIAS)
 
     @classmethod
-    def _switched_off(cls, chosen: Mapping[str, Any]) -> dict[str, str]:
-        keys = super()._switched_off(chosen)
+    def uses(cls, key: str) -> bool:
+        """Whether the setting `tabular.<key>` can change what the rule does."""
+        return key.startswith("bias_") or super().uses(key)
+
+    @classmethod
+    def defaults_in(cls, task: Task, given: Given) -> dict[str, float]:
+        """Values that suit this task, as `defaults` describes them."""
+        return cls.defaults.in_task(task, given)
+
+    @classmethod
+    def switched_off(cls, chosen: Given) -> dict[str, str]:
+        """The parameters that change nothing beside these values of the others, each with the cause and a remedy."""
+        causes = step_decay_switched_off(chosen)
         if "perseveration" not in chosen:
-            keys["kernel_rate"] = "with no perseveration; set tabular.perseveration too"
+            causes["kernel_rate"] = "with no perseveration; set tabular.perseveration too"
         if "beta" in chosen and not chosen["epsilon"]:
-            keys["epsilon_decay"] = "in a softmax choice with an epsilon of 0; set tabular.epsilon too"
-        return keys
-
-    @classmethod
-    def _takes(cls, key: str) -> bool:
-        return key.startswith("bias_") or super()._takes(key)
-
-    @classmethod
-    def _values_of(cls, settings: Settings) -> dict[str, Any]:
-        biases = {key: one for key, one in (settings.tabular.model_extra or {}).items() if key.startswith("bias_")}
-        return super()._values_of(settings) | biases
-
-    @classmethod
-    def _for_animals(cls, settings: Settings) -> dict[str, Any]:
-        """Constant, so that an animal can still learn in its last phase."""
-        return {"tabular.step_size": 0.3, "tabular.epsilon": 0.0 if "tabular.beta" in settings.given else 0.1}
-
-    @classmethod
-    def _schedules(cls, settings: Settings, task: Task) -> dict[str, Any]:
-        usual = super()._schedules(settings, task)
-        if settings.run.format == 1:
-            return usual
-        if task.demands.easy and not cls.always_searches:
-            return usual | {"discount": task.demands.discount}
-        return cls._search_schedules(settings, task, cls.search)
-
-    @classmethod
-    def _search_schedules(cls, settings: Settings, task: Task, search: Search) -> dict[str, Any]:
-        demands, given = task.demands, settings.given
-        step, first, last = search
-        discount = given.get("tabular.discount", demands.discount)
-        usual = {"discount": discount}
-        # An agent that is told how to explore starts from 0, as in textbooks.
-        if not {"tabular.epsilon", "tabular.beta"} & given.keys():
-            values = demands.values(discount)
-            usual["initial_value"] = rounded(values.highest + values.size) * demands.unit
-        if first and not demands.penalised:  # a stray step costs little
-            first = max(first, 0.1)
-        # So that a short run is the start of a longer one. Format 2 fitted the decay to the run.
-        budget = usual_budget(task) // cls.thrift if settings.run.format >= 3 else _budget(settings, task, cls.thrift)
-        decay = rounded((first / last - 1) * demands.length / budget) if first else 0.0
-        return usual | {"step_size": step[0], "step_decay": step[1], "epsilon": first, "epsilon_decay": decay}
+            causes["epsilon_decay"] = "in a softmax choice with an epsilon of 0; set tabular.epsilon too"
+        if "bonus" not in chosen:
+            causes["bonus_steps"] = "with no bonus; set tabular.bonus too"
+        return causes
 
 
-class Steady(ActionValues):
-    """The agents that modellers compare. Their parameters are constant, and they are run only when asked for."""
-
-    baseline, softmax = False, True
-
-    @classmethod
-    def _for_animals(cls, settings: Settings) -> dict[str, Any]:
-        return {}
-
-    @classmethod
-    def _schedules(cls, settings: Settings, task: Task) -> dict[str, Any]:
-        """In a maze, actions differ by only 1 - discount of a reward, so beta must be that much larger."""
-        demands, usual = task.demands, dict[str, Any]()
-        if cls.softmax and "tabular.epsilon" not in settings.given:
-            choices = task.layout and (task.layout.maze.is_graph or len(task.layout.maze.chambers) == 1)
-            usual = {"epsilon": 0.0, "beta": 5 * (1 if choices else demands.horizon) / demands.unit}
-        return usual | {"discount": min(demands.discount, 0.9999)}
+_OPTIONS_OFF = {name: one.default for name, one in ControlRule.parameters().items() if one.optional}
 
 
-def _budget(settings: Settings, task: Task, thrift: int) -> int:
-    if {"run.steps", "run.steps_per_worker"} & settings.given.keys():
-        return settings.budget()
-    return usual_budget(task) // thrift
-
-
-def usual_budget(task: Task) -> int:
-    """The steps that a one-step method gets by default."""
-    if task.demands.easy:
-        return _EASY_STEPS
-    needed = _VISITS * task.observations * len(task.actions) * task.demands.horizon
-    return int(rounded(np.clip(needed, _LEAST_STEPS, _MOST_STEPS)))
+def bias_names(action_names: tuple[str, ...]) -> list[str]:
+    """The name of each action's bias."""
+    return [f"bias_{name.lower()}" for name in action_names]

@@ -1,63 +1,60 @@
-"""One learning rule in one task."""
+"""A learning rule at work in a task."""
 
 from collections.abc import Mapping
-from copy import copy, deepcopy
+from copy import deepcopy
+from itertools import pairwise
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from distmaze.agents import loops
-from distmaze.agents.agent import Agent
-from distmaze.agents.compiling import is_own
-from distmaze.agents.control import ActionValues
-from distmaze.agents.methods import blaming, method_named
-from distmaze.agents.options import with_options
-from distmaze.agents.prediction import StateValues
-from distmaze.agents.rule import Rule, check_names, checked_parameters, suits_setting
-from distmaze.agents.running import Runner, file_of
-from distmaze.agents.table import ValueTable, Waiting
-from distmaze.agents.world_model import Modelling
-from distmaze.documents import validate
-from distmaze.errors import DistmazeError, suggest, whole_number
-from distmaze.settings import Settings, TabularSettings, flatten
+from distmaze.agents.agent import Agent, Table
+from distmaze.agents.configuring import derive, parameters_in_task
+from distmaze.agents.control import ControlRule
+from distmaze.agents.methods import method_named
+from distmaze.agents.parts.world_model import WorldModel
+from distmaze.agents.prediction import PredictionRule
+from distmaze.agents.rule import Rule
+from distmaze.agents.running import lifecycle, loops
+from distmaze.agents.running.lifecycle import Streams
+from distmaze.agents.running.placement import Known, Placement
+from distmaze.agents.running.runner import Runner
+from distmaze.agents.running.scheduling import rows_by_trial
+from distmaze.agents.task_schedule import UNLIMITED
+from distmaze.errors import DistmazeError, whole_number
+from distmaze.settings import Settings
 from distmaze.world.exact import solver
 from distmaze.world.exact.performance import Performance
-from distmaze.world.loading import as_task, finite
-from distmaze.world.sampling import generator, new_stream
+from distmaze.world.loading import AnyTask, as_task, finite
+from distmaze.world.sampling import generator
 from distmaze.world.steps import numbered_steps, step_table
-from distmaze.world.task import Names, Task, action_order, matching
+from distmaze.world.task import Task
 
-Table = dict[str, np.ndarray]
-UNLIMITED = 2**62
-_DIVERGED = 1e30
 _LOGGED_AT_ONCE = 2**16
 _NO_LOG = np.zeros(0, loops.LOG)
 
 
-def derive(family: type[Rule], settings: Settings, task: Task) -> Settings:
-    """Fill in what was not given, and check it."""
-    for name in settings.tabular.model_dump(exclude_unset=True, exclude_none=True):
-        if not family._takes(name):
-            raise DistmazeError(f"tabular: unknown key '{name[:60]}'; {suggest(name, family.parameters())}")
-    settings = settings.filled(family._defaults(settings, task))
-    family._values_of(settings)
-    return settings
-
-
-def streams_of(seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A learner's three random streams: the task's, that of its actions, and that of its learning."""
-    random = generator(seed, "tabular")
-    return new_stream(random), new_stream(random), new_stream(random)
-
-
 class Learner(Agent):
-    """`Learner(task, "sarsa", epsilon=0.1).learn(episodes=500)`; keywords are the `tabular` settings.
+    """An agent that follows a learning rule: `Learner("cued", "sarsa", epsilon=0.1).learn(episodes=500)`.
 
-    A prediction method estimates the values of `policy` (default: uniform). The off-policy ones
-    follow `behaviour` (default: `policy`, with a uniform action at rate epsilon).
+    Args:
+        task: A shipped name, a file, or a loaded task.
+        method: A shipped method's name, "FILE.py:CLASS", or a subclass of `Rule`.
+        seed: The same seed gives the same steps.
+        policy: For prediction: [observations, actions] the policy whose values are wanted. By default, uniform.
+        behaviour: For off-policy prediction: the policy that is followed. By default it is `policy`, with a uniform
+            action at rate `epsilon`.
+        settings: Settings that are filled in already, as a study has them, in place of `parameters`.
+        **parameters: Values for the rule's parameters. The others take defaults that suit the task.
+
+    Attributes:
+        rule: The rule, with all that it has learned.
+        parameters: The present value of each of the rule's parameters.
     """
+
+    task: Task
 
     def __init__(
         self,
@@ -68,302 +65,417 @@ class Learner(Agent):
         policy: np.ndarray | None = None,
         behaviour: np.ndarray | None = None,
         settings: Settings | None = None,
-        **changes: Any,
+        **parameters: Any,
     ) -> None:
-        task = finite(as_task(task))
-        family = method if isinstance(method, type) and issubclass(method, Rule) else method_named(method).family
+        self.task = finite(as_task(task))
+        is_a_rule = isinstance(method, type) and issubclass(method, Rule)
+        family: type[Rule] = method if is_a_rule else method_named(method).family  # type: ignore[assignment, arg-type]
         self.name = vars(family).get("name", family.__name__)
-        if behaviour is not None and "epsilon" in changes:
+        if behaviour is not None and "epsilon" in parameters:
             raise DistmazeError(f"{self.name}: `epsilon` only shapes the default `behaviour`; leave one out")
-        changes, own = flatten(changes), {}
-        if not issubclass(family, ValueTable):
-            own = {key: changes.pop(key) for key in list(changes) if not suits_setting(key, changes[key])}
-            own = checked_parameters(family, own, self.name)
         if settings is None:
-            settings = derive(family, Settings(tabular=validate(TabularSettings, changes, self.name)), task)
-        self._world, acting, learning = streams_of(whole_number(seed, "seed", 0))
-        self._family = family
-        self._given = family._values_of(settings) | own | {"_acting": acting, "_learning": learning}
-        self.settings, self.totals = settings, np.zeros((), loops.TOTALS)
-        self._actions, self._names, self._links = task.actions, Names(), 0
-        self._offered = np.ones((0, len(task.actions)), bool)
-        rule = self._new_rule(task, np.arange(task.observations))
-        if isinstance(rule, StateValues) and (behaviour is None or rule.off_policy):
-            rule.follow(*(None if one is None else task.checked_policy(one) for one in (policy, behaviour)))
-        elif policy is not None or behaviour is not None:
-            raise DistmazeError(f"{self.name}: `policy` is for prediction, and `behaviour` for off-policy prediction")
-        self.adopt(rule)
+            settings = derive(family, Settings().changed({"tabular": parameters}, self.name), self.task)
+        elif parameters:
+            raise DistmazeError(f"{self.name}: give either `settings` or parameters, not both")
+
+        self.settings = settings
+        self.parameters = parameters_in_task(family, settings.tabular, self.task.actions)
+        self.totals = np.zeros((), loops.TOTALS)
+        self.placement = Placement(self.task)
+        self.streams = Streams.from_seed(whole_number(seed, "seed", 0))
+        self.schedule = loops.no_schedule()
+        self._switches: dict[str, bool] = {}
+        self.rule = self._new_rule(family)
+        self._follow(policy, behaviour)
+        self._enter_task()
 
     def __repr__(self) -> str:
         return f"<Learner {self.name} on {self.task.name}: {self.steps:,} steps>"
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _restored, ({key: value for key, value in vars(self).items() if key != "_run"},)
+    def __getstate__(self) -> dict[str, Any]:
+        """The runner holds addresses in memory, so a copy makes its own."""
+        return {name: value for name, value in vars(self).items() if name != "_runner"}
 
-    def _new_rule(self, task: Task, rows: np.ndarray) -> Rule:
-        """The agent numbers observations and actions as it first met them; `rows` has its number for each."""
-        self.task, self._rows, self._columns = task, rows, action_order(task, self._actions)
-        self._world_task = task.with_actions(self._actions)
-        model = self._world_task.model
-        self._model = model._replace(observation=rows[model.observation].astype(np.uint32))
-        offered = np.ones((max(len(self._names), task.observations), model.actions), bool)
-        offered[: len(self._offered)], offered[rows] = self._offered, model.offered
-        self._offered = offered
-        self._links += len(model.state)
-        facts: dict[str, Any] = {
-            "observations": len(offered),
-            "actions": model.actions,
-            "time_limit": model.steps,
-            "offered": offered,
-        }
-        facts |= {
-            "_options": np.argsort(~offered, axis=1, kind="stable").astype(np.uint32),
-            "_row": np.zeros(model.actions),
-        }
-        facts |= {
-            "_choices": offered.sum(axis=1, dtype=np.uint32),
-            "_model": self._model,
-            "action_names": self._actions,
-        }
-        facts |= {f"_{name.strip('_')}_at": facts[name] for name in ("offered", "_options", "_choices")}
-        self._facts = facts | {"_most_links": self._links + offered.size} | self._given
-        return self._started(self._facts)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._runner = Runner(self.rule)
 
-    def _started(self, facts: dict[str, Any]) -> Rule:
-        rule = object.__new__(with_options(self._family, self._given))
-        with blaming(file_of(rule)):
-            vars(rule).update(facts)
-            rule.start()
-            if is_own(self._family):
-                check_names(rule, facts)
-        return rule
+    # Starting the rule.
 
-    def restarted(self, parameters: Mapping[str, float], seed: int) -> Learner:
-        """A copy with no experience, and these values of some parameters; for fitting.
+    def _new_rule(self, family: type[Rule]) -> Rule:
+        about_task = lifecycle.given_to(self.placement.view) | self._switches
+        return lifecycle.start_rule(family, about_task, self.parameters, self.streams)
 
-        It draws no action at a time limit, as no log could hold that draw, and it keeps no list of replays.
-        """
-        new = copy(self)
-        new._world, acting, learning = streams_of(seed)
-        changes = {**parameters, "_acting": acting, "_learning": learning, "draws_at_limit": False, "_replays_kept": 1}
-        new._given = self._given | changes
-        new._facts = self._facts | changes
-        new.totals = np.zeros((), loops.TOTALS)
-        new.adopt(new._started(new._facts))
+    def _follow(self, policy: np.ndarray | None, behaviour: np.ndarray | None) -> None:
+        if policy is None and behaviour is None:
+            return
+        if not isinstance(self.rule, PredictionRule) or (behaviour is not None and not self.rule.off_policy):
+            raise DistmazeError(f"{self.name}: `policy` is for prediction, and `behaviour` for off-policy prediction")
+        self.rule.follow(
+            None if policy is None else self.task.checked_policy(policy),
+            None if behaviour is None else self.task.checked_policy(behaviour),
+        )
+
+    def _enter_task(self) -> None:
+        lifecycle.enter_task(self.rule, self._parameter_rows())
+        self._runner = Runner(self.rule)
+
+    def _parameter_rows(self) -> np.ndarray:
+        """The present values of the parameters, and all those that are scheduled."""
+        return np.array([list(self.parameters.values()), *self.schedule.rows])
+
+    def _copy(self) -> Self:
+        """One that shares this learner's rule, until it is restarted or moved."""
+        new = object.__new__(type(self))
+        vars(new).update(vars(self))
+        vars(new).update(deepcopy({name: vars(self)[name] for name in ("totals", "streams", "schedule")}))
         return new
 
-    @property
-    def is_compiled(self) -> bool:
-        return self._run.packed is not None
+    def restarted(self, parameters: Mapping[str, float], seed: int) -> Self:
+        """A copy that has been through `restart`."""
+        new = self._copy()
+        new.restart(parameters, seed)
+        return new
 
-    def adopt(self, rule: Rule) -> None:
-        with blaming(file_of(rule)):
-            rule._placed()
-        self.rule, self._run = rule, Runner(rule, self._model)
+    def restart(self, parameters: Mapping[str, float], seed: int) -> None:
+        """For fitting: drop all experience, and take these values of some parameters, which are not checked."""
+        self.parameters = self.parameters | dict(parameters)
+        self.totals[()] = 0
+        self.streams = Streams.from_seed(seed)
+        self.schedule = loops.no_schedule()
+        self._switches = lifecycle.FOR_FITTING
+        self.rule = self._new_rule(type(self.rule))
+        self._enter_task()
 
-    @property
-    def why_slow(self) -> str:
-        """Empty, unless the rule has to run as plain Python."""
-        return self._run.why_slow
+    def placed_in(self, task: str | Path | AnyTask, settings: Settings | None = None) -> Self:
+        """A copy, with all that it has learned, in a task with the same actions.
 
-    def placed_in(self, task: str | Path | Task, settings: Settings | None = None) -> Learner:
-        """A copy, with what it has learned, in a task with the same actions. Places are matched by name."""
+        Args:
+            task: A shipped name, a file or a loaded task. Observations are matched by name; new ones start untried.
+            settings: The copy's settings, if they are to change too. They replace anything given to `vary`.
+        """
+        new = self._copy()
+        new.move_to(task, settings)
+        return new
+
+    def move_to(self, task: str | Path | AnyTask, settings: Settings | None = None) -> None:
+        """Like `placed_in`, but moves this learner and makes no copy."""
         if self.rule.predicts:
             raise DistmazeError(f"{self.name} predicts one policy in one task; make a new Learner for another")
-        task = finite(as_task(task, reveal_memory=bool(self.task.layout and self.task.layout.reveals_memory)))
-        new = copy(self)
-        new._names = tuple(dict.fromkeys((*self.observation_names, *task.observation_names)))
-        new._world, new.totals, new._given = deepcopy((self._world, self.totals, self._given))
+        reveals_memory = bool(self.task.layout and self.task.layout.reveals_memory)
+        task = finite(as_task(task, reveal_memory=reveals_memory))
+        placement = Placement(task, self.placement.known)
+        earlier = self.rule
         if settings:
-            new.settings, new._given = (
-                settings,
-                self._family._values_of(settings) | {key: new._given[key] for key in ("_acting", "_learning")},
-            )
-        rule = new._new_rule(task, matching(task.observation_names, new._names))
-        for name, learned in deepcopy(vars(self.rule)).items():
-            fresh = getattr(rule, name, None)
-            if name in new._facts or name in self._facts:
-                continue
-            if isinstance(learned, np.ndarray) and isinstance(fresh, np.ndarray) and fresh.ndim == learned.ndim:
-                shared = tuple(map(slice, np.minimum(fresh.shape, learned.shape)))
-                setattr(rule, name, fresh := fresh.astype(learned.dtype, copy=False))
-                fresh[shared] = learned[shared]
-            else:
-                setattr(rule, name, learned)
-        new.adopt(rule)
-        return new
+            self.parameters = parameters_in_task(type(earlier), settings.tabular, placement.view.action_names)
+            self.settings = settings
+            self.schedule = loops.no_schedule()
+        self.task = task
+        self.placement = placement
+        self.rule = self._new_rule(type(earlier))
+        lifecycle.carry_over(earlier, self.rule)
+        self._enter_task()
 
-    def learn(self, steps: int | None = None, *, episodes: int | None = None) -> Learner:
-        """Go on for this many more steps or episodes, whichever comes first."""
-        self.learn_until(*self._limits(steps, episodes))
+    def _take_over_from(self, visitor: Self) -> None:
+        vars(self).update(vars(visitor.placed_in(self.task)))
+
+    def vary(self, **values: ArrayLike) -> Self:
+        """Change some of the rule's parameters from the next trial on. What it has learned is kept.
+
+        `learner.vary(beta=[5, 5, 0, 5])` makes the third trial's choice a random one. A trial ends where the task
+        says so, or with its episode. The call replaces any values from an earlier call that are still to come.
+
+        Args:
+            **values: For each parameter, a number, or a list with a value for each trial. The last value stays.
+
+        Returns:
+            The learner itself.
+        """
+        if not values:
+            raise DistmazeError("vary: name a parameter, as in learner.vary(step_size=[0.1, 0.5])")
+        self.schedule = loops.Schedule(rows_by_trial(self.rule, self.parameters, values), np.zeros(1, int))
+        self.rule.expect_parameters(self._parameter_rows())
+        self._runner = Runner(self.rule)
         return self
 
-    def _limits(self, steps: int | None, episodes: int | None) -> tuple[int, int, int]:
+    # Experience.
+
+    def learn(self, steps: int | None = None, *, episodes: int | None = None) -> Self:
+        """Act and learn, keeping no table of steps.
+
+        Args:
+            steps: Stop after this many more steps, even within an episode.
+            episodes: Stop after this many more episodes. Give either limit, or both.
+
+        Returns:
+            The learner itself.
+        """
         if steps is None and episodes is None:
             raise DistmazeError("say how long to learn: give steps or episodes")
-        budget = UNLIMITED if steps is None else self.steps + whole_number(steps, "steps", 0)
-        return budget, budget, UNLIMITED if episodes is None else self.episodes + whole_number(episodes, "episodes", 0)
+        last_step = UNLIMITED if steps is None else self.steps + whole_number(steps, "steps", 0)
+        last_episode = UNLIMITED if episodes is None else self.episodes + whole_number(episodes, "episodes", 0)
+        self.learn_until(last_step, last_step, last_episode)
+        return self
 
-    def learn_until(
-        self, steps: int, budget: int, episodes: int = UNLIMITED, logs: list[np.ndarray] | None = None
-    ) -> None:
-        """Finish the episode that reaches `steps` in all, but never pass `budget`."""
-        levels = np.zeros(len(self._model.drift))
-        while (before := self.steps) < steps and self.episodes < episodes:
-            stop = min(steps, before + min(self.rule._chunk, UNLIMITED if logs is None else _LOGGED_AT_ONCE))
-            log = _NO_LOG if logs is None else np.empty(stop - before + self._model.steps, loops.LOG)
-            self._run(loops.simulate, self._model, self._world, levels, self.totals, log, episodes, stop, budget)
-            self.rule._digest()
-            if logs is not None:
-                logs.append(log[: self.steps - before].copy())
-        if isinstance(self.rule, ValueTable) and not np.abs(self.rule.written).max() < _DIVERGED:
-            raise DistmazeError(f"{self.name} diverged within {self.steps:,} steps; lower tabular.step_size")
+    def learn_until(self, steps: int, budget: int, episodes: int = UNLIMITED) -> None:
+        """Finish the episode that brings the total to `steps`, but never pass `budget` steps or `episodes` in all."""
+        while self.steps < steps and self.episodes < episodes:
+            self._play(min(steps, self.steps + self.rule.steps_at_once), budget, episodes, _NO_LOG)
+        self._check_not_diverged()
 
     def logged(self, budget: int, episodes: int) -> np.ndarray:
-        """Learn until either total is reached, and give the steps as numbers."""
-        logs = [_NO_LOG]
-        self.learn_until(budget, budget, episodes, logs)
-        log = np.concatenate(logs)
-        log["updates"] = np.diff(log["updates"], append=self.rule.replayed) + self.rule.real_updates * self.rule.learns
+        """Learn until either total is reached, and return the steps as an array of `loops.LOG`."""
+        model = self.placement.view.model
+        at_once = min(self.rule.steps_at_once, _LOGGED_AT_ONCE)
+        parts = [_NO_LOG]
+        while self.steps < budget and self.episodes < episodes:
+            first = self.steps
+            stop = min(budget, first + at_once)
+            room = np.empty(stop - first + model.steps, loops.LOG)
+            self._play(stop, budget, episodes, room)
+            parts.append(room[: self.steps - first].copy())
+        self._check_not_diverged()
+
+        log = np.concatenate(parts)
+        planned = np.diff(log["updates"], append=self.rule.count_planning_updates())
+        log["updates"] = planned + (self.rule.real_updates if self.rule.learns else 0)
+        outcome = log["outcome"]
+        is_last = np.roll(log["step"], -1) == 0
+        log["td_error"] = self._td_errors(
+            log, model.reward[outcome], model.ends[outcome], model.ends_trial[outcome], is_last
+        )
         return log
 
-    def signals(
-        self, noted: np.ndarray, reward: np.ndarray, ended: np.ndarray, ends_trial: np.ndarray, last: np.ndarray
-    ) -> Table:
-        """Each step's value, and its prediction error: the reward and the discounted next value, less that."""
-        value, future, rule = noted["value"], noted["future"], self.rule
-        if isinstance(rule, Waiting) and type(rule).future is Waiting.future:  # SARSA's future is its next action
-            future = np.where(last, future, np.roll(value, -1))
-        stops = ends_trial if isinstance(rule, ActionValues) and rule.by_trial else ended
-        discount = getattr(rule, "discount", np.nan)
-        discount = float(discount) if isinstance(discount, Real) else np.nan  # a user's rule may mean anything by it
-        return {"value": value, "td_error": reward + np.where(stops, 0, discount * future) - value}
-
-    def simulate(self, steps: int | None = None, *, episodes: int | None = None) -> dict[str, np.ndarray]:
-        """As `learn`, but gives the table of steps, with the `chance` that each action had."""
-        log = self.logged(*self._limits(steps, episodes)[1:])
-        table = step_table(self._world_task, log["episode"], log["step"], log["state"], log["outcome"])
-        signals = self.signals(log, table["reward"], table["ended"], table["ends_trial"], np.roll(log["step"], -1) == 0)
-        return table | {"chance": log["chance"], "updates": log["updates"]} | signals
-
-    def replay(self, table: Mapping[str, Any]) -> np.ndarray:
-        """Learn from a table of steps, in place of acting; gives the chance that it had of each row's action."""
-        seen, action, reward, following, *marks = numbered_steps(self.task, table)
-        seen, following = (self._rows[one].astype(np.uint32) for one in (seen, following))
-        steps = loops.Steps(  # type: ignore[call-arg]
-            seen, self._columns[action].astype(np.uint64), reward, following, *marks, np.ones(len(seen), bool)
+    def _play(self, steps: int, budget: int, episodes: int, log: np.ndarray) -> None:
+        model = self.placement.view.model
+        drift = np.zeros(len(model.drift))
+        self._run(
+            loops.simulate, model, self.schedule, self.streams.world, self.totals, drift, log, episodes, steps, budget
         )
-        return self.replay_steps(steps)[0][np.arange(len(seen)), steps.action]
+
+    def _run(self, loop: Any, *arguments: Any) -> None:
+        self._runner.run(loop, *arguments)
+        self.rule.after_steps()
+        rows_used = self.schedule.rows[: self.schedule.trials[0]]
+        if len(rows_used):
+            self.parameters = dict(zip(self.parameters, rows_used[-1].tolist(), strict=True))
+
+    def _check_not_diverged(self) -> None:
+        if self.rule.has_diverged():
+            raise DistmazeError(f"{self.name} diverged within {self.steps:,} steps; lower tabular.step_size")
+
+    def _td_errors(
+        self, noted: np.ndarray, reward: np.ndarray, ended: np.ndarray, ends_trial: np.ndarray, is_last: np.ndarray
+    ) -> np.ndarray:
+        """reward + discount * next value - value, from what the loops `noted` before each step was learned from."""
+        future = noted["future"]
+        if self.rule.bootstraps_on_next_action:
+            future = np.where(is_last, future, np.roll(noted["value"], -1))
+        by_trial = isinstance(self.rule, ControlRule) and self.rule.by_trial
+        has_no_future = ends_trial if by_trial else ended
+        return reward + np.where(has_no_future, 0, self._discounts(ends_trial | is_last) * future) - noted["value"]
+
+    def _discounts(self, ends_trial: np.ndarray) -> np.ndarray | float:
+        """The discount on each of the steps that have just been taken."""
+        discount = getattr(self.rule, "discount", None)
+        if not isinstance(discount, Real):  # a user's rule may mean anything by the name
+            return np.nan
+        if not len(self.schedule.rows) or "discount" not in self.parameters:
+            return float(discount)
+        trials_ago = ends_trial[::-1].cumsum()[::-1]
+        rows = np.minimum(self.schedule.trials[0] - trials_ago, len(self.schedule.rows) - 1)
+        return self.schedule.rows[rows, list(self.parameters).index("discount")]
+
+    def _simulate(self, steps: int, episodes: int) -> Table:
+        log = self.logged(min(self.steps + steps, UNLIMITED), min(self.episodes + episodes, UNLIMITED))
+        table = step_table(self.placement.reordered, log["episode"], log["step"], log["state"], log["outcome"])
+        return table | {name: log[name] for name in ("chance", "updates", "value", "td_error")}
+
+    def _replay(self, table: Mapping[str, Any]) -> Table:
+        seen, action, reward, following, ended, ends_trial, last = numbered_steps(self.task, table)
+        steps = loops.Steps(
+            seen=self.placement.rows[seen].astype(np.uint32),
+            action=self.placement.columns[action].astype(np.uint64),
+            reward=reward,
+            following=self.placement.rows[following].astype(np.uint32),
+            ended=ended,
+            ends_trial=ends_trial,
+            last=last,
+            teaches=np.ones(len(seen), bool),
+        )
+        chances, signals = self.replay_steps(steps)
+        return {"chance": chances[np.arange(len(seen)), steps.action]} | signals
 
     def replay_steps(self, steps: loops.Steps) -> tuple[np.ndarray, Table]:
-        """Gives the chances of all actions, and the signals."""
-        seen, ends = steps.seen, np.flatnonzero(steps.last) + 1
-        chances, noted = np.zeros((len(seen), self.rule.actions)), np.zeros(len(seen), loops.SIGNALS)
-        cuts = [0, *ends[:-1][np.diff(ends // self.rule._chunk) > 0], len(seen)]
-        for part in map(slice, cuts[:-1], cuts[1:], strict=True):
-            self._run(loops.replay, loops.Steps(*(column[part] for column in steps)), chances[part], noted[part])
-            self.rule._digest()
-        self.totals["steps"] += len(seen)
-        self.totals["episodes"] += len(ends)
-        return chances, self.signals(noted, steps.reward, *steps[4:7])
+        """`replay` for steps in the rule's own numbering.
+
+        Returns:
+            The probabilities of all actions [steps, actions], and the columns `value` and `td_error`.
+        """
+        count = len(steps.seen)
+        chances = np.zeros((count, self.rule.actions))
+        noted = np.zeros(count, loops.SIGNALS)
+        episode_ends = np.flatnonzero(steps.last) + 1
+        crosses_a_limit = np.diff(episode_ends // self.rule.steps_at_once) > 0
+        cuts = [0, *episode_ends[:-1][crosses_a_limit], count]
+        for start, stop in pairwise(cuts):
+            part = loops.Steps(*(column[start:stop] for column in steps))
+            self._run(loops.replay, part, self.schedule, chances[start:stop], noted[start:stop])
+        self.totals["steps"] += count
+        self.totals["episodes"] += len(episode_ends)
+        td_errors = self._td_errors(noted, steps.reward, steps.ended, steps.ends_trial, steps.last)
+        return chances, {"value": noted["value"], "td_error": td_errors}
+
+    # Saving.
+
+    def state(self) -> dict[str, np.ndarray]:
+        """Copies of all that its experience has changed, for `load_state`."""
+        arrays = lifecycle.state_as_arrays(self.rule, "rule") | self.placement.known.as_arrays()
+        return arrays | {
+            "totals": self.totals.copy(),
+            "streams": np.array(self.streams),
+            "parameters": np.array(list(self.parameters.values())),
+            "schedule.rows": self.schedule.rows.copy(),
+            "schedule.trials": self.schedule.trials.copy(),
+        }
+
+    def load_state(self, arrays: dict[str, np.ndarray]) -> None:
+        """Go on from the `state` of a learner with the same task, method and settings."""
+        self.placement = Placement(self.task, Known.from_arrays(arrays), is_new=False)
+        names = type(self.rule).parameters_in(self.placement.view.action_names)
+        self.parameters = dict(zip(names, arrays["parameters"].tolist(), strict=True))
+        self.totals[()] = arrays["totals"]
+        self.streams = Streams(*arrays["streams"].astype(np.uint64).reshape(3, 1))
+        rows = arrays["schedule.rows"].astype(float)
+        if len(rows) and rows.shape[1:] != (len(names),):
+            raise ValueError("the schedule does not fit the rule")
+        self.schedule = loops.Schedule(rows, arrays["schedule.trials"].astype(int).reshape(1))
+        self.rule = self._new_rule(type(self.rule))
+        lifecycle.load_arrays(self.rule, "rule", arrays)
+        self._runner = Runner(self.rule)
+
+    # What it has done and learned.
 
     @property
     def steps(self) -> int:
+        """How many steps it has taken or replayed."""
         return int(self.totals["steps"])
 
     @property
     def episodes(self) -> int:
+        """How many episodes it has played or replayed."""
         return int(self.totals["episodes"])
 
     @property
     def total_reward(self) -> float:
-        """Summed over the whole episodes played so far."""
+        """The reward summed over the whole episodes that it has played."""
         return float(self.totals["reward"])
+
+    @property
+    def is_compiled(self) -> bool:
+        """Whether its rule runs as machine code."""
+        return self._runner.is_compiled
+
+    @property
+    def why_slow(self) -> str:
+        """Why its rule has to run as plain Python; empty if it does not."""
+        return self._runner.why_slow
 
     @property
     def is_exact(self) -> bool:
         """Whether its frozen policy is a table that the solver can score."""
-        return self.task.is_exact and not self._goes_by_history
+        return self.task.is_exact and not self._has_history
 
     @property
-    def _goes_by_history(self) -> bool:
-        """Whether its tables are by its last choices, in place of observations."""
-        return isinstance(self.rule, ActionValues) and self.rule.history >= 0
+    def _has_history(self) -> bool:
+        """Whether its states are its last choices, and not observations."""
+        return isinstance(self.rule, ControlRule) and self.rule.history >= 0
 
-    @property
-    def observation_names(self) -> Names:
-        """All the observations that it knows, in the order in which its rule numbers them."""
-        return self._names or self.task.observation_names
-
-    def _as_the_task_numbers(self, table: np.ndarray) -> np.ndarray:
-        if self._goes_by_history:
+    def _in_task_order(self, table: np.ndarray) -> np.ndarray:
+        if self._has_history:
             raise DistmazeError(f"{self.name}'s tables are by its last choices, not by observation; see learner.rule")
-        return table[np.ix_(self._rows, self._columns)] if self._names else table
+        return self.placement.in_task_order(table)
 
     @property
     def values(self) -> np.ndarray:
-        """[observations] for prediction; [observations, actions] for control, -inf where there is no action."""
-        if (estimates := self.rule._estimates()) is None:
+        """[observations] for prediction; [observations, actions] for control, with -inf where there is no action."""
+        estimates = self.rule.estimated_values()
+        if estimates is None:
             raise DistmazeError(f"{self.name} has no table of values; what it keeps is in learner.rule")
-        return self._as_the_task_numbers(estimates)
+        return self._in_task_order(estimates)
 
     def greedy_policy(self) -> np.ndarray:
-        """Tied actions share the chance. A rule with no values takes its likeliest actions."""
+        """[observations, actions] equal probabilities for the best actions, or with no values the most probable."""
         if self.rule.predicts:
             raise DistmazeError(f"{self.name} is a prediction method, so it has no greedy policy")
-        estimates = self.rule._estimates()
-        ranked = np.asarray(self.behaviour_policy()) if estimates is None else self._as_the_task_numbers(estimates)
-        return self.task.labelled(solver.greedy(ranked))
+        estimates = self.rule.estimated_values()
+        merit = np.asarray(self.behaviour_policy()) if estimates is None else self._in_task_order(estimates)
+        return self.task.labelled(solver.greedy(merit))
 
     def behaviour_policy(self) -> np.ndarray:
-        """The chances that it would act on now."""
-        chances = np.zeros(self._offered.shape)
-        self._run(loops.tabulate, chances)
-        return self.task.labelled(self._as_the_task_numbers(chances))
+        """[observations, actions] the probabilities that it would act on now."""
+        chances = np.zeros(self.placement.view.offered.shape)
+        if not self._has_history:
+            self._runner.run(loops.tabulate, 0, chances)
+        return self.task.labelled(self._in_task_order(chances))
 
     def chances_at(self, seen: int) -> np.ndarray:
         """The probabilities that it would act on now, at the observation that has this number in its rule."""
-        chances = np.zeros(self._offered.shape)
-        self._run(loops.tabulate, chances)
-        return chances[seen]
+        chances = np.zeros((1, self.rule.actions))
+        self._runner.run(loops.tabulate, seen, chances)
+        return chances[0]
 
     def maps(self) -> dict[str, np.ndarray]:
         """[maps, observations] by title: successor fields, their eigenvectors, and the share of replays."""
-        if self._goes_by_history:
+        if self._has_history:
             return {}
-        return {title: one[:, self._rows] for title, one in self.rule._maps().items()}
+        maps = self.rule.learned_maps()
+        if model := self._world_model:
+            maps |= model.planning_maps()
+        return {title: one[:, self.placement.rows] for title, one in maps.items()}
+
+    @property
+    def _world_model(self) -> WorldModel | None:
+        models = [part for part in vars(self.rule).values() if isinstance(part, WorldModel)]
+        return models[0] if models else None
 
     def replays(self) -> Table:
-        """Its latest planning updates, in order: the real `step` that each followed, and what it was about."""
-        if not isinstance(self.rule, Modelling) or self.rule.history >= 0:
+        """Its latest 65,536 planning updates, in order: the real `step` that each followed, and what it updated."""
+        model = self._world_model
+        if model is None or self._has_history:
             raise DistmazeError(f"{self.name} has no model over observations, so it replays none")
-        step, row, action = self.rule._replays().T
-        names = np.array(self.observation_names, object)[row]
-        labels = dict(zip(self.task.observation_labels(), names.T, strict=False))
-        return {"step": step.astype(int)} | labels | {"action": np.array(self._actions, object)[action]}
+        step, row, action = model.latest_planning().T
+        known = self.placement.known
+        labels = np.array(known.observations, object)[row]
+        table = {"step": step.astype(int)}
+        table |= dict(zip(self.task.observation_labels(), labels.T, strict=False))
+        table["action"] = np.array(known.actions, object)[action]
+        return table
 
-    def evaluate(self, task: str | Path | Task | None = None) -> Performance:
-        """Its greedy policy's reward per episode, here or in `task`: exact, but for drifting chances or a history."""
+    def evaluate(self, task: str | Path | AnyTask | None = None, episodes: int | None = None) -> Performance:
+        """The reward per episode of its greedy policy. It is exact, unless the task drifts or the rule has a history.
+
+        Args:
+            task: Another task to try it in; by default its own.
+            episodes: How many episodes to sample where the result cannot be exact; by default `run.episodes`.
+        """
         learner = self if task is None else self.placed_in(task)
-        if not learner.is_exact:
-            steps = learner.roll_out(self.settings.run.episodes)
-            return Performance.of_episodes(
-                np.bincount(steps["episode"], steps["reward"]), np.bincount(steps["episode"])
-            )
-        return Performance.of_policy(learner.task.model, learner.greedy_policy())
+        episodes = self.settings.run.episodes if episodes is None else whole_number(episodes, "episodes", 2)
+        if learner.is_exact:
+            return Performance.of_policy(learner.task.model, learner.greedy_policy())
+        steps = learner.roll_out(episodes)
+        rewards = np.bincount(steps["episode"], steps["reward"])
+        return Performance.of_episodes(rewards, np.bincount(steps["episode"]))
 
-    def roll_out(self, episodes: int = 10, seed: int = 0) -> dict[str, np.ndarray]:
-        """The table of steps of its greedy policy, with nothing learned. One with a history chooses as it does now."""
-        if self._goes_by_history:
-            frozen = deepcopy(self)
-            frozen.rule.learns, frozen.totals[()] = False, 0
-            frozen._world[:], frozen.rule._acting[:] = generator(seed, "evaluation").integers(2**63, size=2)
-            return frozen.simulate(episodes=episodes)
-        return Learner(self.task, "td0", seed, policy=self.greedy_policy()).simulate(episodes=episodes)
-
-
-def _restored(state: dict[str, Any]) -> Learner:
-    learner = Learner.__new__(Learner)
-    vars(learner).update(state)
-    learner.adopt(learner.rule)
-    return learner
+    def roll_out(self, episodes: int = 10, seed: int = 0) -> Table:
+        """The table of steps of its greedy policy, with nothing learned. With a history, it chooses as it does now."""
+        if not self._has_history:
+            return Learner(self.task, "td0", seed, policy=self.greedy_policy()).simulate(episodes=episodes)
+        frozen = deepcopy(self)
+        frozen.rule.learns = False
+        frozen.totals[()] = 0
+        frozen.schedule = loops.no_schedule()
+        world, acting = generator(seed, "evaluation").integers(2**63, size=2)
+        frozen.streams.world[:] = world
+        frozen.streams.acting[:] = acting
+        return frozen.simulate(episodes=episodes)

@@ -13,7 +13,8 @@ from types import ModuleType
 
 from distmaze.agents import own_modules
 from distmaze.agents.own_modules import PACKAGE_PREFIX, Importer, OwnModule, UnseenImportError
-from distmaze.agents.rule import Parameter, Rule
+from distmaze.agents.parameters import Parameter
+from distmaze.agents.rule import Rule
 from distmaze.documents import read_text
 from distmaze.errors import DistmazeError, suggest
 from distmaze.settings import rule_file
@@ -32,8 +33,8 @@ def named_classes[Base](package: str, base: type[Base]) -> dict[str, type[Base]]
 
 @cache
 def shipped() -> dict[str, type[Rule]]:
-    """Every rule in this package that has a name, so a new agent takes a new file and nothing else."""
-    return named_classes("distmaze.agents", Rule)
+    """Every rule in `rules/` that has a name, so a new agent takes a new file and nothing else."""
+    return named_classes("distmaze.agents.rules", Rule)
 
 
 def standard_name(typed: str) -> str:

@@ -9,7 +9,7 @@ import builtins
 import sys
 import sysconfig
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import invalidate_caches
@@ -19,11 +19,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from numba.core.dispatcher import Dispatcher
-from numba.np.ufunc.ufuncbuilder import UFuncDispatcher
-
 from distmaze.documents import read_text
 from distmaze.errors import DistmazeError
+from distmaze.numba_internals import no_numba_cache
 
 PACKAGE_PREFIX = "own_rule_"
 _NOT_THE_USERS = (Path(sysconfig.get_path("stdlib")).resolve(), Path(__file__).resolve().parents[1])
@@ -177,19 +175,6 @@ def _constants(source: str) -> dict[str, Any]:
     return constants
 
 
-@contextmanager
-def _no_numba_cache() -> Iterator[None]:
-    """Pass over a user's `cache=True`.
-
-    numba would miss an edit in another file, and would note our name for the module where the user's own import of
-    it then fails.
-    """
-    from unittest.mock import patch  # slow to import, and few commands need it
-
-    with patch.object(Dispatcher, "enable_caching"), patch.object(UFuncDispatcher, "enable_caching"):
-        yield
-
-
 class Importer:
     """Runs a rule's file as the package `package`, and serves `modules` to its import statements."""
 
@@ -227,7 +212,7 @@ class Importer:
 
     def _execute(self, module: ModuleType, source: str, file: str) -> None:
         vars(module)["__builtins__"] = self._builtins
-        with _no_numba_cache():
+        with no_numba_cache():
             exec(compile(source, file, "exec", dont_inherit=True), vars(module))
         for value in vars(module).values():  # such as one that importlib.import_module gave
             if isinstance(value, ModuleType):

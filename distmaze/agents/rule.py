@@ -1,246 +1,257 @@
-"""What an agent is: its chances in a situation, what it learns from a step, and what it does at an episode's end."""
+"""A learning rule: how it chooses, what it learns from a step, and what it does when an episode ends."""
 
 from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
-from pydantic import ValidationError
+from numba.extending import overload, register_jitable
 
-from distmaze.errors import DistmazeError, suggest
-from distmaze.jit import Index
-from distmaze.settings import Settings, TabularSettings
+from distmaze.agents.parameters import Parameter
+from distmaze.agents.parts.offers import Offers
+from distmaze.errors import DistmazeError
+from distmaze.jit import portable
+from distmaze.numba_internals import AS_A_PIECE, write_parameters
 from distmaze.world.model import Model
 from distmaze.world.sampling import fraction, random_bits
 from distmaze.world.task import Task
 
+Given = Mapping[str, Any]  # `tabular` settings by their names, such as {"epsilon": 0.1}
 _MOST_BYTES = 2 * 2**30
-_RESERVED = ("learns", "predicts", "starts_anywhere", "draws_at_limit", "replayed", "real_updates")
 
 
-class Parameter(NamedTuple):
-    """A number that users set as `tabular.NAME`. An agent holds its value under the same name."""
+class TaskView(NamedTuple):
+    """A task as a rule sees it, with observations and actions numbered in the order in which the rule met them."""
 
-    default: float
-    low: float = -np.inf
-    high: float = np.inf
-
-
-class Option(Parameter):
-    """A parameter that is off unless it is set; its default is the value that says so."""
-
-
-def option(off: float, low: float, high: float) -> float:
-    return Option(off, low, high)  # type: ignore[return-value]
-
-
-def parameter(default: float, low: float = -np.inf, high: float = np.inf) -> float:
-    """A Parameter, typed as the number that it becomes."""
-    return Parameter(default, low, high)  # type: ignore[return-value]
+    model: Model
+    offered: np.ndarray  # [observations, actions] for all the observations that it has met, in any task
+    action_names: tuple[str, ...]
+    transitions: int  # at least as many as there are in all the tasks that it has been in
 
 
 @register_jitable
 def softmax(preferences: np.ndarray) -> np.ndarray:
-    """Chances in proportion to exp(preferences), with no overflow."""
+    """Probabilities in proportion to exp(preferences), computed without overflow."""
     weights = np.exp(preferences - preferences.max())
     return weights / weights.sum()
 
 
+@portable
+def draw_from(chances: np.ndarray, bits: np.uint64) -> int:
+    """An action, drawn with these probabilities from 64 random bits."""
+    level = fraction(bits)
+    chosen = 0
+    for action in range(len(chances)):
+        if level >= 0 and chances[action] > 0:
+            chosen = action
+            level -= chances[action]
+    return chosen
+
+
 class Rule:
-    """Subclass it with `start`, `chances` and `learn`. Keep what is learned in numbers and numpy arrays."""
+    """A learning rule. Subclass it, declare each `Parameter`, and write `start`, `chances` and `learn`.
 
-    name: ClassVar[str]  # a class in this package that has one is a method
-    baseline = True  # whether `launch.baselines` runs it unasked
-    predicts = False  # whether it estimates the values of a given policy
-    starts_anywhere = False  # whether episodes begin in a uniformly drawn state
-    learns = True  # not in a probe
-    draws_at_limit = True  # whether a time limit bootstraps from a drawn action, or else from the policy's mean
-    replayed, real_updates = 0, 1  # updates of its values: planned so far, and on each real step
-    fitted: ClassVar[tuple[str, ...]] = ()  # the parameters that a fit frees; by default all that have a range
-    _chunk = 2**62  # steps, after which `_digest` must be called
+    Keep what the rule learns in numbers and numpy arrays, so that it can be compiled. Observations and actions are
+    numbers from 0. docs/agents.md has a complete example.
 
-    # Set before `start`.
+    Attributes:
+        observations: How many observations there are.
+        actions: How many actions there are.
+        action_names: The name of each action.
+        offered: [observations, actions] whether each action can be chosen.
+        time_limit: The most steps that an episode can have.
+    """
+
+    name: ClassVar[str]  # of a shipped rule: what users give as the method
+    fitted: ClassVar[tuple[str, ...]] = ()  # what a fit estimates; if empty, every parameter with a finite range
+    unused: ClassVar[tuple[str, ...]] = ()  # parameters that it inherits, but that would change nothing
+    baseline: ClassVar[bool] = False  # whether `launch.baselines` runs it without being asked
+    predicts: ClassVar[bool] = False  # whether it estimates the values of a given policy
+    starts_anywhere: ClassVar[bool] = False  # whether its episodes begin in a uniformly drawn state
+    bootstraps_on_next_action: ClassVar[bool] = False  # as SARSA does; for the tables' `td_error`
+    real_updates: ClassVar[int] = 1  # of its values on each real step; for the tables' `updates`
+    steps_at_once: ClassVar[int] = 2**62  # after this many steps, `after_steps` must be called
+    # Flags that are compiled as constants, so that the branches which they rule out cost nothing.
+    compiled_in: ClassVar[tuple[str, ...]] = ("starts_anywhere",)
+
+    # All of these are set before `start` is called.
     observations: int
     actions: int
-    offered: np.ndarray  # [observations, actions] whether each can be chosen
-    time_limit: int
     action_names: tuple[str, ...]
-    _model: Model  # in the agent's own numbering
-    _most_links: int  # transitions, over all the tasks that it has been in
-    _options: np.ndarray  # [observations, actions] the offered actions, first
-    _choices: np.ndarray  # [observations] how many those are
-    _offered_at: np.ndarray  # the same three by observation, even for a rule whose tables are by history
-    _options_at: np.ndarray
-    _choices_at: np.ndarray
-    _acting: np.ndarray  # the random stream that draws actions
-    _learning: np.ndarray  # and that for all else, apart so that methods which should agree meet the same episodes
-    _row: np.ndarray  # [actions]
+    offered: np.ndarray
+    time_limit: int
+    task_view: TaskView
+    task_offers: Offers
+    chance_buffer: np.ndarray  # [actions] so that no array is made on each step
+    acting_stream: np.ndarray  # the random numbers that draw actions
+    learning_stream: np.ndarray  # and all others, so that two methods that act alike meet the same episodes
+    learns = True  # False in a probe
+    draws_at_limit = True  # whether a time limit bootstraps from a drawn action, or else from the policy's mean
+    logs_planning = True  # whether a planner keeps a list of its latest updates
+
+    # What a rule defines.
 
     def start(self) -> None:
-        """Make what the agent keeps, as it is before any experience."""
+        """Make what the rule keeps, as it is before any experience."""
 
-    def chances(self, seen: Index) -> np.ndarray:
-        """The chance of each action."""
+    def chances(self, seen: int) -> np.ndarray:
+        """The probability of each action on observation `seen`."""
         raise NotImplementedError("the rule needs a method chances(self, seen)")
 
-    def learn(self, seen: Index, action: Index, reward: float, following: Index, ended: bool) -> None:
-        """Take in a step. `ended` marks a true ending, which a time limit is not."""
+    def learn(self, seen: int, action: int, reward: float, following: int, ended: bool) -> None:
+        """Learn from a step that led from observation `seen` to `following`.
+
+        `ended` marks a true ending. A time limit is not one.
+        """
 
     def end_trial(self) -> None:
-        pass
+        """Optional: called after `learn`, on the step that ends a trial."""
 
     def end_episode(self) -> None:
-        pass
+        """Optional: called after an episode's last step, whether the episode ended or reached its time limit."""
 
-    def worth(self, seen: Index, action: Index) -> float:
-        """What it expects of an action, if it has such a thing; for the tables' `value` column."""
+    def worth(self, seen: int, action: int) -> float:
+        """Optional: the value that the rule expects from an action. It is reported in the tables' `value` column."""
         return np.nan
 
+    # What a rule may call.
+
+    def random(self) -> float:
+        """A uniform number on [0, 1), which repeats for a given seed."""
+        return fraction(random_bits(self.learning_stream))
+
     def require(self, size: int) -> None:
+        """Call this in `start` before making `size` bytes of tables. It refuses more than 2 GiB."""
         if size > _MOST_BYTES:
             raise DistmazeError(
                 f"{self.name} would need {size / 2**30:,.1f} GiB here, past the limit of {_MOST_BYTES >> 30} GiB; "
                 "use a smaller task, a shorter history or another method"
             )
 
-    def random(self) -> float:
-        """Uniform on [0, 1), and repeatable by seed."""
-        return fraction(random_bits(self._learning))
+    # What the loops in running/loops.py call. `ControlRule` and `PredictionRule` have faster versions of some.
 
-    def _find_chances(self, seen: Index) -> None:
-        """Leave in `_row` the chances that are acted on: those of the offered actions, scaled to sum to 1."""
-        chances, total, on_offer = self.chances(seen), 0.0, 0.0
+    def acting_chances(self, seen: int) -> np.ndarray:
+        """The probabilities that are acted on: those of the offered actions, scaled to sum to 1."""
+        chances = self.chances(seen)
         if len(chances) != self.actions:
             raise ValueError("chances() must return one number for each action")
+        acting = self.chance_buffer
+        total = 0.0
+        total_on_offer = 0.0
         for action in range(self.actions):
             total += chances[action] if chances[action] >= 0 else np.nan
-            self._row[action] = chances[action] * self.offered[seen, action]
-            on_offer += self._row[action]
-        if not (abs(total - 1) < 1e-6 and on_offer > 0):
+            acting[action] = chances[action] * self.task_offers.offered[seen, action]
+            total_on_offer += acting[action]
+        if not (abs(total - 1) < 1e-6 and total_on_offer > 0):
             raise ValueError("chances() must return numbers from 0 that sum to 1, with some for an offered action")
         for action in range(self.actions):
-            self._row[action] /= on_offer
+            acting[action] /= total_on_offer
+        return acting
 
-    def _draw(self, seen: Index, bits: np.uint64) -> np.uint64:
-        self._find_chances(seen)
-        level, chosen = fraction(bits), 0
-        for action in range(self.actions):
-            if level >= 0 and self._row[action] > 0:
-                chosen, level = action, level - self._row[action]
-        return np.uint64(chosen)
+    def action_from_bits(self, seen: int, bits: np.uint64) -> int:
+        """Draw an action, given 64 random bits."""
+        return draw_from(self.acting_chances(seen), bits)
 
-    def _choose(self, seen: Index, bits: np.uint64) -> np.uint64:
-        """A family may have a quicker way to the same chances."""
-        return self._draw(seen, bits)
-
-    def _take_in(self, seen: Index, action: Index, reward: float, following: Index, ended: bool, trial: bool) -> None:
+    def take_in_step(
+        self, seen: int, action: int, reward: float, following: int, ended: bool, ends_trial: bool
+    ) -> None:
+        """Pass a step to `learn` and `end_trial`, unless this is a probe."""
         if self.learns:
-            self._learn(seen, action, reward, following, ended, trial)
+            self.learn(seen, action, reward, following, ended)
+            if ends_trial:
+                self.end_trial()
 
-    def _learn(self, seen: Index, action: Index, reward: float, following: Index, ended: bool, trial: bool) -> None:
-        self.learn(seen, action, reward, following, ended)
-        if trial:
-            self.end_trial()
-
-    def _end(self) -> None:
+    def take_in_episode_end(self) -> None:
+        """Call `end_episode`, unless this is a probe."""
         if self.learns:
             self.end_episode()
 
-    def _signals(self, seen: Index, action: Index, following: Index) -> tuple[float, float]:
-        """Before it learns from a step: the value of what it did, and of what follows."""
-        return self.worth(seen, action), self._best_worth(following)
+    def step_values(self, seen: int, action: int, following: int) -> tuple[float, float]:
+        """Before a step is learned from: the value of the action taken, and the value of what follows."""
+        return self.worth(seen, action), highest_worth(self, self.task_offers, following)
 
-    def _best_worth(self, seen: Index) -> float:
-        best = self.worth(seen, self._options[seen, 0])
-        for choice in range(1, self._choices[seen]):
-            best = max(best, self.worth(seen, self._options[seen, choice]))
-        return best
+    def count_planning_updates(self) -> int:
+        """How many updates it has made so far from a model, and not from real steps."""
+        return 0
 
-    def _maps(self) -> dict[str, np.ndarray]:
+    def apply_parameters(self, row: np.ndarray) -> None:
+        """Take new values of all the parameters, in the order of `parameters_in`."""
+        set_declared_parameters(self, row)
+
+    def apply_offers(self, seen: int, offered: np.ndarray) -> None:
+        """From now on, `offered` [actions] says what can be chosen on this observation."""
+        self.task_offers.change(seen, offered)
+
+    # What `Learner` calls. These run as plain Python.
+
+    def enter_task(self) -> None:
+        """Called after `start`, and again in each later task, once what was learned has been copied in."""
+
+    def expect_parameters(self, rows: np.ndarray) -> None:
+        """Called with all the rows that `apply_parameters` may be given next."""
+
+    def after_steps(self) -> None:
+        """Called after each call of a compiled loop, for work that numba cannot do."""
+
+    def estimated_values(self) -> np.ndarray | None:
+        """Its table of values, if it has one: [observations, actions], or for prediction [observations]."""
+        return None
+
+    def learned_maps(self) -> dict[str, np.ndarray]:
         """What else it has learned, to draw on the maze: [maps, observations] by title."""
         return {}
 
-    def _digest(self) -> None:
-        """Work that is done in Python, between calls of a loop."""
+    def has_diverged(self) -> bool:
+        """Whether its values have grown without bound."""
+        return False
 
-    def _placed(self) -> None:
-        """Called when what is offered may have changed."""
-
-    def _change_offers(self, seen: Index, offered: np.ndarray) -> None:
-        """From now on, `offered` [actions] are what can be chosen on this observation."""
-        count = 0
-        for action in range(self.actions):
-            self._offered_at[seen, action] = offered[action]
-            if offered[action]:
-                self._options_at[seen, count] = action
-                count += 1
-        self._choices_at[seen] = count
-        self._offers_changed(seen)
-
-    def _offers_changed(self, seen: Index) -> None:
-        """For what a family works out from the offers."""
-
-    def _estimates(self) -> np.ndarray | None:
-        """Its values, if it has any: [observations, actions], or for prediction [observations]."""
-        return None
+    # What configuring.py asks of the class.
 
     @classmethod
     def parameters(cls) -> dict[str, Parameter]:
-        return {name: value for name in dir(cls) if isinstance(value := getattr(cls, name), Parameter)}
+        """The parameters that the class declares or inherits, by name, in alphabetical order."""
+        attributes = {name: getattr(cls, name) for name in dir(cls)}
+        return {name: one for name, one in attributes.items() if isinstance(one, Parameter)}
 
     @classmethod
-    def _takes(cls, key: str) -> bool:
-        return key in map(str.lower, cls.parameters())
+    def parameters_in(cls, action_names: tuple[str, ...]) -> dict[str, Parameter]:
+        """The same, followed by any that depend on the task's actions."""
+        return cls.parameters()
 
     @classmethod
-    def _defaults(cls, settings: Settings, task: Task) -> dict[str, Any]:
-        """Settings for this task, where the user gives none."""
-        usual = {name.lower(): one.default for name, one in cls.parameters().items() if type(one) is Parameter}
-        return {f"tabular.{name}": default for name, default in usual.items() if suits_setting(name, default)}
+    def uses(cls, key: str) -> bool:
+        """Whether the setting `tabular.<key>` can change what the rule does."""
+        return key in map(str.lower, cls.parameters()) and key not in cls.unused
 
     @classmethod
-    def _for_animals(cls, settings: Settings) -> dict[str, Any]:
-        """Defaults that come first in an experiment."""
+    def defaults_in(cls, task: Task, given: Given) -> dict[str, float]:
+        """Values that suit this task better than the declared defaults."""
         return {}
 
     @classmethod
-    def _values_of(cls, settings: Settings) -> dict[str, Any]:
-        """Its parameters, from settings that are filled in."""
-        given, found = settings.tabular.model_dump(exclude_unset=True), {}
-        for name, (default, low, high) in cls.parameters().items():
-            value = found[name] = float(default) if given.get(name.lower()) is None else given[name.lower()]
-            if isinstance(value, str) or not (low <= value <= high or value == default):
-                raise DistmazeError(f"tabular.{name} must be from {low:g} to {high:g}, not {value}")
-        return found
+    def switched_off(cls, chosen: Given) -> dict[str, str]:
+        """The parameters that change nothing beside these values of the others, each with the cause and a remedy."""
+        return {}
 
 
-def suits_setting(name: str, value: Any) -> bool:
-    """A user's parameter may share its name with a built-in setting of another range, such as `n` or `step_size`."""
-    try:
-        TabularSettings.model_validate({name: value})
-    except ValidationError:
-        return False
-    return True
+@portable
+def highest_worth(rule: Any, offers: Offers, seen: int) -> float:
+    """The highest `worth` among the offered actions."""
+    best = rule.worth(seen, offers.listed[seen, 0])
+    for place in range(1, offers.count[seen]):
+        best = max(best, rule.worth(seen, offers.listed[seen, place]))
+    return best
 
 
-def check_names(rule: Rule, facts: Mapping[str, Any]) -> None:
-    """Refuse a user's rule, just started, that keeps something of its own under a name that the loops rely on."""
-    taken = [name for name in ("observations", "actions") if not np.array_equal(getattr(rule, name), facts[name])]
-    taken += [name for name in _RESERVED if name in vars(rule) and name not in facts]
-    taken += [name for name in rule.parameters() if name in (*_RESERVED, "observations", "actions", "time_limit")]
-    if taken:
-        raise ValueError(f"every rule has a `{taken[0]}`, which distmaze sets; give yours another name")
+def set_declared_parameters(rule: Any, row: np.ndarray) -> None:
+    """Set each declared parameter from the start of a row of numbers."""
+    for name, value in zip(type(rule).parameters(), row.tolist(), strict=False):
+        if isinstance(getattr(rule, name), float):  # a user's `start` may have made something else of it
+            setattr(rule, name, value)
 
 
-def checked_parameters(family: type[Rule], given: Mapping[str, Any], place: str) -> dict[str, float]:
-    """Values for a user's rule, checked against its own ranges alone, and named as it spells them."""
-    declared = {name.lower(): (name, one) for name, one in family.parameters().items()}
-    checked = {}
-    for key, value in given.items():
-        if key not in declared:
-            raise DistmazeError(f"{place}: unknown key '{key[:60]}'; {suggest(key, declared)}")
-        name, (_, low, high) = declared[key]
-        if not isinstance(value, int | float) or not low <= value <= high:
-            raise DistmazeError(f"{place}: {key} must be from {low:g} to {high:g}, not {value!r:.60}")
-        checked[name] = float(value)
-    return checked
+@overload(set_declared_parameters, jit_options=AS_A_PIECE)
+def _compiled_set_declared_parameters(rule: Any, row: Any) -> Any:
+    def implementation(rule: Any, row: Any) -> None:
+        write_parameters(rule, row)
+
+    return implementation

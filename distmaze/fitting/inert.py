@@ -14,6 +14,7 @@ from distmaze.fitting.subjects import Subject
 from distmaze.world.task import Task
 
 _POINTS = 16  # at each of which a parameter is moved to both ends of its range
+_ROUNDING = 1e-10  # of a log probability
 
 
 def without_inert(model: Model, tasks: Sequence[Task], subjects: Sequence[Subject]) -> Model:
@@ -30,11 +31,9 @@ def without_inert(model: Model, tasks: Sequence[Task], subjects: Sequence[Subjec
             return model
 
     kept = [number for number in range(len(model.free)) if number not in inert]
-    values = {model.free[number]: float(model.usual[number]) for number in inert}
     return replace(
         model,
-        fixed=model.fixed | values,
-        inert=tuple(values),
+        inert=tuple(model.free[number] for number in inert),
         free=tuple(model.free[number] for number in kept),
         low=model.low[kept],
         high=model.high[kept],
@@ -44,5 +43,7 @@ def without_inert(model: Model, tasks: Sequence[Task], subjects: Sequence[Subjec
 
 def _matters(likelihood: Likelihood, point: np.ndarray, number: int) -> bool:
     moved = np.array([point] * 3)
-    moved[1:, number] = likelihood.model.low[number], likelihood.model.high[number]
-    return bool(np.ptp(likelihood(moved), axis=0).max(initial=0) > 1e-10)
+    moved[1, number] = likelihood.model.low[number]
+    moved[2, number] = likelihood.model.high[number]
+    change_by_choice = np.ptp(likelihood(moved), axis=0)
+    return bool((change_by_choice > _ROUNDING).any())

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from distmaze.agents.compiling import is_own
-from distmaze.fitting.batched import batched_replay
+from distmaze.agents.running.record import is_own
+from distmaze.fitting.batched import BatchedReplay
 from distmaze.fitting.models import Model
 from distmaze.fitting.replay import Replayed, replay, stretches_of
 from distmaze.fitting.subjects import Subject
@@ -36,10 +36,10 @@ class Likelihood:
 
         shares = np.random.default_rng(0).uniform(0.1, 0.9, (2, len(model.free)))
         probes = model.low + (model.high - model.low) * shares
-        self._batched = batched_replay(model, self._learner, self._stretches, subject.scored, probes)
-        checked = [probes[0], model.low, model.high] if is_own(model.method.family) else [probes[0]]
-        for values in checked:
-            self._keep_batched_if_right(values)
+        self._batched = None
+        if self._learner.is_compiled:
+            self._batched = BatchedReplay(model, self._learner, self._stretches, subject.scored)
+        self._keep_batched_if_right(probes[0])
 
         tried = np.vstack([probes, model.low, model.high])
         self.is_random = not np.array_equal(self._chances(tried, 0), self._chances(tried, 1), equal_nan=True)
@@ -86,11 +86,9 @@ class Likelihood:
     def _keep_batched_if_right(self, values: np.ndarray) -> bool:
         """Whether the batched replay gives what the plain one does here. If not, it is no longer used.
 
-        A user's `start` may cap or test a parameter where no probe saw it, and a change of task may do more to
-        a rule than change its offers.
+        A change of task may do more to a rule than change its offers, and then they differ.
         """
-        may_differ = is_own(self.model.method.family) or len(self._stretches) > 1
-        if not (self._batched and may_differ):
+        if self._batched is None or len(self._stretches) == 1:
             return True
         agrees = np.allclose(self._chances(values[None], 0), self._plain_chances(values, 0), rtol=1e-8, atol=0)
         if not agrees:

@@ -6,25 +6,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from distmaze.agents.compiling import is_own
-from distmaze.agents.control import ActionValues
-from distmaze.agents.learner import Learner, derive
+from distmaze.agents.configuring import derive, parameter_values
+from distmaze.agents.control import BIAS as BIAS_PARAMETER
+from distmaze.agents.control import ControlRule, bias_names
+from distmaze.agents.learner import Learner
 from distmaze.agents.methods import Method, method_named
-from distmaze.agents.rule import Option, Rule, checked_parameters
-from distmaze.errors import DistmazeError, suggest
+from distmaze.agents.rule import Rule
+from distmaze.agents.tabular import ONE_OVER_K
+from distmaze.errors import DistmazeError, at, suggest
 from distmaze.fitting.config import BIAS, DRAW, ModelEntry
 from distmaze.settings import Settings, flatten
 from distmaze.world.task import Task
 
-# Narrower than what a simulation may use. Chances of 0 would make a likelihood of 0.
-_RANGES = {
-    "step_size": (1e-4, 1.0),
-    "epsilon": (1e-4, 1.0),
-    "beta": (0.0, 50.0),
-    "perseveration": (-10.0, 10.0),
-    "bias": (-10.0, 10.0),
-}
-_WHOLE_NUMBERS = ("history", "planning", "n", "known_model", "by_trial", "drop_blocked")  # of the shipped rules
 BIAS_ONLY = ModelEntry(name=BIAS, method="choice_kernel", set={"perseveration": 0}, free=["bias"])
 
 
@@ -42,18 +35,17 @@ class Model:
     name: str
     method: Method
     settings: Settings
-    fixed: dict[str, float]  # beside the settings, which a user's parameters need not suit
     free: tuple[str, ...]
     low: np.ndarray
     high: np.ndarray
     usual: np.ndarray
     draws: dict[str, str]  # how recovery draws some parameters
     seed: int  # of the random numbers that its rule may use
-    inert: tuple[str, ...] = ()  # were to be free, but can change nothing in this log, and so are fixed
+    inert: tuple[str, ...] = ()  # were to be free, but can change nothing in this log; they keep their usual values
 
     def named(self, values: np.ndarray) -> dict[str, float]:
         """The parameters to give its template, for these values of the free ones."""
-        return self.fixed | dict(zip(self.free, values.tolist(), strict=True))
+        return dict(zip(self.free, values.tolist(), strict=True))
 
     def template(self, task: Task) -> Learner:
         """A learner to restart with other values of the parameters."""
@@ -66,10 +58,13 @@ class Model:
     def fixed_values(self) -> dict[str, float]:
         """Every parameter that is not free, whether it was set or derived. Options that are off are left out."""
         family = self.method.family
-        values = family._values_of(self.settings) | self.fixed
-        off = {name for name, one in family.parameters().items() if type(one) is Option and values[name] == one.default}
-        left_out = {*self.free, *off}
-        return {name: float(value) for name, value in values.items() if name not in left_out and _uses(family, name)}
+        declared = family.parameters()
+        fixed = {}
+        for name, value in parameter_values(family, self.settings.tabular).items():
+            is_off = name in declared and declared[name].optional and value == declared[name].default
+            if family.uses(name.lower()) and name not in self.free and not is_off:
+                fixed[name] = value
+        return fixed
 
     def drawn(self, random: np.random.Generator, otherwise: np.ndarray) -> np.ndarray:
         """Values for a simulated animal: as `draws` says, and for the other parameters those given."""
@@ -78,12 +73,6 @@ class Model:
             if found := DRAW.fullmatch(self.draws.get(name.lower(), "")):
                 values[number] = float(found[1] or 0) + getattr(random, found[2])()
         return values.clip(self.low, self.high)
-
-
-def _uses(family: type[Rule], name: str) -> bool:
-    if issubclass(family, ActionValues):
-        return family.uses(name.lower())
-    return name.lower() in map(str.lower, family.parameters())
 
 
 def make_model(entry: ModelEntry, tasks: Sequence[Task], task: Task, unit: float, seed: int) -> Model:
@@ -104,78 +93,88 @@ def make_model(entry: ModelEntry, tasks: Sequence[Task], task: Task, unit: float
         if name not in names:
             raise DistmazeError(f"draw.{name}: that is not one of its free parameters; {suggest(name, names)}")
     parameters = [_free_parameter(name, entry, family, unit) for name in names]
-    free_names = tuple(one.name for one in parameters)
-    low, high, usual = np.array([one[1:] for one in parameters], float).reshape(-1, 3).T
+    spelt = tuple(parameter.name for parameter in parameters)
+    low = np.array([parameter.low for parameter in parameters])
+    high = np.array([parameter.high for parameter in parameters])
+    usual = np.array([parameter.usual for parameter in parameters])
 
-    if issubclass(family, ActionValues):
-        settings, own_fixed = _settings(family, fixed | dict(zip(free_names, usual.tolist(), strict=True)), task), {}
-        for edge in (low, high):
-            at_edge = dict(zip(free_names, edge.tolist(), strict=True))
-            family._values_of(settings.changed({"tabular": at_edge}, "ranges"))
-    else:
-        settings, own_fixed = derive(family, Settings(), task), checked_parameters(family, fixed, "set")
-    return Model(entry.label, method, settings, own_fixed, free_names, low, high, usual, entry.draw, seed)
+    settings = _settings(family, fixed | dict(zip(names, usual.tolist(), strict=True)), task)
+    for edge in (low, high):
+        with at("ranges"):
+            parameter_values(family, settings.tabular | dict(zip(names, edge.tolist(), strict=True)))
+    return Model(entry.label, method, settings, spelt, low, high, usual, entry.draw, seed)
 
 
 def _free_names(entry: ModelEntry, family: type[Rule], fixed: dict[str, Any], tasks: Sequence[Task]) -> list[str]:
-    """In lower case."""
+    """The names of the free parameters, in lower case."""
     declared = {name.lower(): one for name, one in family.parameters().items()}
     if entry.free is not None:
-        names = [name.lower() for name in entry.free]
+        asked = [name.lower() for name in entry.free]
     else:
         bounded = [name for name, one in declared.items() if np.isfinite([one.low, one.high]).all()]
-        names = [name.lower() for name in family.fitted or bounded if name.lower() not in fixed]
+        asked = [name.lower() for name in family.fitted or bounded if name.lower() not in fixed]
 
-    names += entry.ranges
-    if issubclass(family, ActionValues):  # there, `bias` stands for several
-        biases = [name for name in _biases(tasks) if name not in fixed]
-        names = [one for name in names for one in (biases if name == "bias" else [name])]
-    names = list(dict.fromkeys(names))
+    names = []
+    for name in [*asked, *entry.ranges]:
+        if name == "bias" and issubclass(family, ControlRule):  # there, it stands for several
+            names += [bias for bias in _biases(tasks) if bias not in fixed]
+        else:
+            names.append(name)
     for name in names:
         if name in fixed:
             raise DistmazeError(f"'{name}' cannot be free; it is set, too; leave one out")
-        if not _uses(family, name):
-            raise DistmazeError(
-                f"'{name}' cannot be free; {suggest(name, (one for one in declared if _uses(family, one)))}"
-            )
-    return names
+        if not family.uses(name):
+            raise DistmazeError(f"'{name}' cannot be free; {suggest(name, filter(family.uses, declared))}")
+    return list(dict.fromkeys(names))
 
 
 def _biases(tasks: Sequence[Task]) -> list[str]:
     """One for each action that is ever an alternative, but for the last: only their differences count."""
     offered = np.vstack([task.model.offered for task in tasks])
-    rivals = np.flatnonzero(offered[offered.sum(axis=1) > 1].any(axis=0))
-    return [f"bias_{tasks[0].actions[action].lower()}" for action in rivals[:-1]]
+    at_choices = offered[offered.sum(axis=1) > 1]
+    alternatives = np.flatnonzero(at_choices.any(axis=0))
+    names = bias_names(tasks[0].actions)
+    return [names[action] for action in alternatives[:-1]]
 
 
 def _free_parameter(name: str, entry: ModelEntry, family: type[Rule], unit: float) -> FreeParameter:
-    declared = {spelt.lower(): (spelt, one) for spelt, one in family.parameters().items()}
-    spelt, (usual, low, high) = declared.get(name, (name, (0.0, 0.0, 0.0)))
+    """The range that is searched is the config's if it gives one, and otherwise the one that the rule declares."""
+    spellings = {spelt.lower(): spelt for spelt in family.parameters()}
     asked = entry.ranges.get(name)
-    if issubclass(family, ActionValues):
-        kind = "bias" if name.startswith("bias_") else name
-        low, high = asked or entry.ranges.get(kind) or _RANGES.get(kind, (low, high))
-        if name == "beta" and not asked:
-            high /= unit
-        usual = {"beta": 3 / unit, "step_size_bad": 0.3, "kernel_rate": 0.3}.get(name, usual)
-    elif asked:
-        if asked[0] < low or asked[1] > high:
-            raise DistmazeError(f"ranges.{name}: its rule allows {low:g} to {high:g}; keep within that")
-        low, high = asked
-
-    if name in _WHOLE_NUMBERS and not is_own(family):
+    if name in spellings:
+        parameter = family.parameters()[spellings[name]]
+    else:
+        parameter = BIAS_PARAMETER
+        asked = asked or entry.ranges.get("bias")
+    if parameter.whole:
         raise DistmazeError(f"'{name}' is a whole number, so it cannot be free; set it, with a model for each value")
+
+    scale = 1 / unit if parameter.per_reward else 1.0
+    if asked:
+        low, high = asked
+        if low < parameter.low or high > parameter.high:
+            raise DistmazeError(
+                f"ranges.{name}: its rule allows {parameter.low:g} to {parameter.high:g}; keep within that"
+            )
+    elif parameter.fit_range:
+        low, high = (scale * end for end in parameter.fit_range)
+    else:
+        low, high = parameter.low, parameter.high
     if not -np.inf < low < high < np.inf:
         raise DistmazeError(f"'{name}' needs a range over which it varies; give ranges.{name} = [low, high], or set it")
-    return FreeParameter(spelt, low, high, float(np.clip(usual, low, high)))
+
+    usual = parameter.default if parameter.fit_start is None else scale * parameter.fit_start
+    return FreeParameter(spellings.get(name, name), low, high, float(np.clip(usual, low, high)))
 
 
-def _settings(family: type[ActionValues], given: dict[str, Any], task: Task) -> Settings:
-    """Those of a shipped rule. Unless told otherwise, it starts from 0 and its parameters stay constant."""
-    constant = {"epsilon_decay": 0.0, "initial_value": 0.0}
-    if str(given.get("step_size")).strip().lower() != "1/k" and not family.weighted:  # its weights need the decay
-        constant["step_decay"] = 0.0
-    if "beta" in given:
-        constant["epsilon"] = 0.0
-    usual = {key: value for key, value in constant.items() if _uses(family, key)}
-    return derive(family, Settings().changed({"tabular": usual | given}, "set"), task)
+def _settings(family: type[Rule], given: dict[str, Any], task: Task) -> Settings:
+    """Unless it is told otherwise, a fitted `ControlRule` starts from values of 0, and nothing in it decays."""
+    settings = Settings().changed({"tabular": given}, "set")
+    if issubclass(family, ControlRule):
+        constant = {"epsilon_decay": 0.0, "initial_value": 0.0}
+        if settings.tabular.get("step_size") != ONE_OVER_K and not family.defaults.keeps_step_decay:
+            constant["step_decay"] = 0.0
+        if "beta" in given:
+            constant["epsilon"] = 0.0
+        settings = settings.filled({f"tabular.{key}": value for key, value in constant.items() if family.uses(key)})
+    return derive(family, settings, task)

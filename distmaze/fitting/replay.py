@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from distmaze.agents.compiling import is_own
 from distmaze.agents.learner import Learner
-from distmaze.agents.loops import Steps
+from distmaze.agents.running.loops import Steps
+from distmaze.agents.running.record import is_own
 from distmaze.fitting.models import Model
 from distmaze.fitting.subjects import Subject, all_observations
 from distmaze.world.task import Names, Task, matching

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from distmaze.agents.loops import Steps
+from distmaze.agents.running.loops import Steps
 from distmaze.fitting.choices import Animal, differs_from_previous
 from distmaze.fitting.simulation import SimulatedBlock
 from distmaze.fitting.subjects import Subject, logged_steps, over_all_tasks

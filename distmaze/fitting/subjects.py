@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 from polars import col
 
-from distmaze.agents.loops import Steps
+from distmaze.agents.running.loops import Steps
 from distmaze.fitting.routes.rows import MAY_BE_STOPPED, TASK, Router
 from distmaze.fitting.tasks import Tasks, is_of_a_study, task_numbers
 from distmaze.trials.places import refuse

@@ -212,7 +212,7 @@ def _why_unused(key: str, agents: list[StudyAgent]) -> str:
         return f"{key} would change nothing, as tabular.* is not for A3C; remove it"
 
     parameters = dict.fromkeys(parameter for rule in rules for parameter in rule.parameters())
-    if not parameters or any(rule._takes(name) for rule in shipped().values()):
+    if not parameters or any(rule.uses(name) for rule in shipped().values()):
         labels = dict.fromkeys(agent.entry.label for agent in agents)
         return f"{key} changes nothing for {', '.join(labels)}; leave it out"
     return f"tabular: unknown key '{name[:60]}'; {suggest(name, parameters)}"

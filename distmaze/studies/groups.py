@@ -147,7 +147,7 @@ def _group_on_one_task(entry: GroupEntry, task: AnyTask, base: Path) -> Group:
         return Group(key_of(task.text, settings, kind.method), kind, task, settings)
 
     policy = np.asarray(_policy(predict, finite(task), base))
-    prediction = Prediction(policy, exact_values(finite(task), policy, settings.tabular.discount))
+    prediction = Prediction(policy, exact_values(finite(task), policy, float(settings.tabular["discount"])))
     return Group(key_of(task.text, settings, kind.method, policy), kind, task, settings, prediction)
 
 

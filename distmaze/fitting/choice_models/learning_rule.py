@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 
 from distmaze.agents.learner import Learner
-from distmaze.agents.loops import Steps
 from distmaze.agents.methods import Method
+from distmaze.agents.running.loops import Steps
 from distmaze.fitting import hierarchy
 from distmaze.fitting.choices import Choices, FullChoices
 from distmaze.fitting.config import ModelEntry
@@ -238,7 +238,7 @@ class _Follower:
         self._simulation = simulation
         self._learner = learner
         self._block = simulation.block
-        self._own_number = matching(simulation.observation_names, learner.observation_names)
+        self._own_number = matching(simulation.observation_names, learner.placement.known.observations)
         self._steps_learned = 0
 
     def catch_up(self) -> None:
@@ -257,7 +257,7 @@ class _Follower:
         if block is not self._block:
             self._block = block
             self._learner = self._learner.placed_in(block.task)
-            self._own_number = matching(self._simulation.observation_names, self._learner.observation_names)
+            self._own_number = matching(self._simulation.observation_names, self._learner.placement.known.observations)
 
     def _as_steps(self, step: Step) -> Steps:
         return Steps(

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from polars import col
 
-from distmaze.agents.loops import Steps
+from distmaze.agents.running.loops import Steps
 from distmaze.errors import DistmazeError
 from distmaze.fitting.routes.graph import Route, TaskGraph
 from distmaze.fitting.routes.paths import PathReader

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from distmaze.agents.learner import UNLIMITED, Learner, derive
+from distmaze.agents.configuring import derive, experiment_defaults, parameters_in_task
+from distmaze.agents.learner import Learner
 from distmaze.agents.methods import Method
-from distmaze.agents.table import ValueTable
+from distmaze.agents.task_schedule import UNLIMITED
 from distmaze.errors import at
 from distmaze.settings import Settings, concerns
 from distmaze.storage import upgrade
@@ -35,10 +36,7 @@ class TabularKind(AgentKind):
         section, _, name = key.partition(".")
         if section != "tabular":
             return concerns(key, tabular=True)
-        family = self.method.family
-        if issubclass(family, ValueTable):
-            return family.uses(name) or upgrade.accepts_unused(settings, self.method.name, name)
-        return family._takes(name)
+        return self.method.family.uses(name) or upgrade.accepts_unused(settings, self.method.name, name)
 
     def derive(self, asked: Settings, task: AnyTask) -> Settings:
         """The rule's defaults for this task, which must have a transition table."""
@@ -46,15 +44,13 @@ class TabularKind(AgentKind):
 
     def derive_for_animal(self, asked: Settings, task: Task) -> Settings:
         """The rule's defaults for an experiment come before those for the task."""
-        usual = self.method.family._for_animals(asked)
-        taken = {key: value for key, value in usual.items() if self.takes(key, asked)}
-        return self.derive(asked.filled(taken), task)
+        return self.derive(asked.filled(experiment_defaults(self.method.family, asked)), task)
 
     def check_phases(self, phases: Sequence[Phase]) -> None:
         """Each phase must keep the rule's parameters within their ranges."""
         for phase in phases:
             with at(f"phase {phase.entry.name}"):
-                self.method.family._values_of(phase.settings)
+                parameters_in_task(self.method.family, phase.settings.tabular, phase.task.actions)
 
     def warning(self, task: AnyTask, settings: Settings, prediction: Prediction | None) -> str | None:
         """Says why a user's rule cannot be compiled, if it cannot."""
@@ -140,7 +136,7 @@ class _Training(Training):
         learner = self._learner
         if not learner.is_exact:
             return {}
-        action_values = learner.rule._estimates()
+        action_values = learner.rule.estimated_values()
         value = np.zeros(learner.task.observations) if action_values is None else action_values.max(axis=1)
         return {"policy": np.asarray(learner.greedy_policy()), "value": value} | learner.maps()
 
@@ -184,10 +180,8 @@ class _Animal(Animal):
         self.agent.rule.draws_at_limit = phase.settings.legacy.draw_at_limit  # no table of trials could hold that draw
 
         log = np.concatenate(self._run_to_end(phase))
-        model, outcomes = phase.task.model, log["outcome"]
-        facts = (one[outcomes] for one in (model.reward, model.ends, model.ends_trial))
-        signals = self.agent.signals(log, *facts, np.roll(log["step"], -1) == 0)  # type: ignore[call-arg]
-        return Log.of(outcomes, log["step"], model.ends_trial, [*signals.values(), log["updates"]])
+        signals = [log["value"], log["td_error"], log["updates"]]
+        return Log.of(log["outcome"], log["step"], phase.task.model.ends_trial, signals)
 
     def example(self) -> Arrays:
         return self.agent.maps()

@@ -1,0 +1,1 @@
+"""How a rule is started, compiled and run. Nothing here needs to change when a rule is added."""
