@@ -12,7 +12,6 @@ from distmaze.settings import FORMAT, Format, Seed, is_gym_id, rule_file
 from distmaze.studies.phases import Until
 from distmaze.trials.reading.config import LogFormat
 
-BIAS = "bias"
 USUAL_MODELS = ("model_free", "model_based", "win_stay_lose_shift", "choice_kernel", "recurrent")
 DRAW = re.compile(r"\s*(?:(-?[\d.]+)\s*\+\s*)?(uniform|exponential|logistic)\s*")
 Range = Annotated[list[float], Field(min_length=2, max_length=2)]

@@ -7,18 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from distmaze.agents.configuring import derive, parameter_values
-from distmaze.agents.control import BIAS as BIAS_PARAMETER
-from distmaze.agents.control import ControlRule, bias_names
+from distmaze.agents.control import BIAS, ControlRule, bias_names
 from distmaze.agents.learner import Learner
 from distmaze.agents.methods import Method, method_named
 from distmaze.agents.rule import Rule
 from distmaze.agents.tabular import ONE_OVER_K
 from distmaze.errors import DistmazeError, at, suggest
-from distmaze.fitting.config import BIAS, DRAW, ModelEntry
+from distmaze.fitting.config import DRAW, ModelEntry
 from distmaze.settings import Settings, flatten
 from distmaze.world.task import Task
-
-BIAS_ONLY = ModelEntry(name=BIAS, method="choice_kernel", set={"perseveration": 0}, free=["bias"])
 
 
 class FreeParameter(NamedTuple):
@@ -80,10 +77,6 @@ def make_model(entry: ModelEntry, tasks: Sequence[Task], task: Task, unit: float
 
     `unit` is the size of the log's larger rewards, of which beta's range is the inverse.
     """
-    if entry.method.strip().lower() == BIAS:
-        free = BIAS_ONLY.free if entry.free is None else entry.free
-        changes = {"name": entry.label, "method": BIAS_ONLY.method, "set": BIAS_ONLY.set | entry.set, "free": free}
-        entry = entry.model_copy(update=changes)
     method = method_named(entry.method, False)
     family = method.family
     fixed = {key.removeprefix("tabular."): value for key, value in flatten(entry.set).items()}
@@ -144,7 +137,7 @@ def _free_parameter(name: str, entry: ModelEntry, family: type[Rule], unit: floa
     if name in spellings:
         parameter = family.parameters()[spellings[name]]
     else:
-        parameter = BIAS_PARAMETER
+        parameter = BIAS
         asked = asked or entry.ranges.get("bias")
     if parameter.whole:
         raise DistmazeError(f"'{name}' is a whole number, so it cannot be free; set it, with a model for each value")
