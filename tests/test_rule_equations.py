@@ -2,6 +2,7 @@
 
 import pickle
 
+import numba
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +12,7 @@ from distmaze import Learner, load_task
 from distmaze.agents.control import ControlRule
 from distmaze.agents.methods import shipped
 from distmaze.agents.prediction import PredictionRule
+from distmaze.agents.running.record import Record
 
 
 def test_a_shipped_rule_has_one_base_and_its_own_update():
@@ -24,6 +26,12 @@ def test_a_learner_with_options_can_be_pickled():
     copy = pickle.loads(pickle.dumps(learner))
     assert type(copy.rule) is shipped()["hybrid"]
     np.testing.assert_array_equal(copy.simulate(100)["chance"], learner.simulate(100)["chance"])
+
+
+def test_a_rule_is_compiled_once_for_all_tasks():
+    learners = [Learner(task, "hybrid") for task in ("two_step", "six_arm")]
+    learners.append(Learner("cued", "hybrid", bias_nosepoke=1, history=1).learn(50).placed_in("cued"))
+    assert len({numba.typeof(Record(learner.rule).handle) for learner in learners}) == 1
 
 
 def test_arm_habits_against_a_plain_loop():

@@ -316,7 +316,7 @@ class ControlRule(Rule):
 
     def enter_task(self) -> None:
         """A subclass that changes `self.q` on entering a task calls this afterwards."""
-        self.bias[:] = [getattr(self, name) for name in bias_names(self.action_names)]
+        self.bias[:] = [self.given_parameters[name] for name in bias_names(self.action_names)]
         self.choices.forget_offers()
         self.q.rank_all()
         self.reset_exploring()

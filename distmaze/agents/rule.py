@@ -79,6 +79,7 @@ class Rule:
     action_names: tuple[str, ...]
     offered: np.ndarray
     time_limit: int
+    given_parameters: Mapping[str, float]  # all of them, as they were when the rule started
     task_view: TaskView
     task_offers: Offers
     chance_buffer: np.ndarray  # [actions] so that no array is made on each step

@@ -133,7 +133,7 @@ class BatchedReplay:
 
     def _as_start_left_them(self, rule: Rule, row: np.ndarray) -> np.ndarray:
         """A user's `start` may have changed a parameter, for example to cap it."""
-        held = [getattr(rule, name) for name in self._names]
+        held = [getattr(rule, name, None) for name in self._names]
         return np.array([now if isinstance(now, float) else given for now, given in zip(held, row, strict=True)])
 
 

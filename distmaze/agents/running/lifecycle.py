@@ -68,10 +68,14 @@ def start_rule(
         parameters: A value for each of its parameters.
         streams: Its random numbers.
     """
-    given = {**about_task, "acting_stream": streams.acting, "learning_stream": streams.learning}
+    given = dict(about_task)
+    given["acting_stream"] = streams.acting
+    given["learning_stream"] = streams.learning
+    given["given_parameters"] = parameters
     rule = object.__new__(family)
     vars(rule).update(given)
-    vars(rule).update(parameters)
+    # Biases are left out. Their names differ between tasks, and the rule would be compiled again for each.
+    vars(rule).update({name: value for name, value in parameters.items() if hasattr(family, name)})
     with blaming(file_of(family)):
         rule.start()
         if is_own(family):
@@ -100,7 +104,7 @@ def learned_attributes(holder: Rule | Part) -> dict[str, Any]:
     """What a rule or a part holds, other than its parameters and what it was told about the task."""
     left_out: set[str] = set()
     if isinstance(holder, Rule):
-        left_out = {*_GIVEN, *holder.parameters_in(holder.task_view.action_names)}
+        left_out = {*_GIVEN, *holder.parameters()}
     return {
         name: value for name, value in vars(holder).items() if name not in left_out and not isinstance(value, Offers)
     }

@@ -47,7 +47,7 @@ def rows_by_trial(rule: Rule, usual: Mapping[str, float], changes: Mapping[str, 
 
 
 def _check_can_change(rule: Rule, name: str, parameter: Parameter) -> None:
-    is_changed_by_start = not isinstance(getattr(rule, name), float)
+    is_changed_by_start = not isinstance(getattr(rule, name, 0.0), float)
     if parameter.constant or is_changed_by_start or _is_read_only_by_start(type(rule), name):
         raise DistmazeError(
             f"vary: {name} is read when the rule starts, so it cannot change between trials; "
