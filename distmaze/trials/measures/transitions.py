@@ -14,7 +14,7 @@ Usual = dict[str, set[str]]  # each choice's usual outcome; several, if the evid
 
 
 def common_and_rare(trials: pl.DataFrame) -> pl.DataFrame:
-    """Rows of phase_index, choice, outcome and `common`, without the transitions on which the evidence is tied.
+    """Rows of phase_index, choice, outcome and `common`, leaving out the transitions on which the evidence is tied.
 
     Each animal's phase is read alone, since transitions may be counterbalanced over animals, or reversed in a phase.
     """

@@ -38,7 +38,7 @@ def text_of(
     codes = codes or {}
     known_exactly = set(known)
     known_by_key = {cell_key(value): value for value in known}
-    meanings = {}
+    meanings: dict[str, str | None] = {}
     for cell in column["cell"].drop_nulls().unique(maintain_order=True):
         text = unicodedata.normalize("NFC", unescaped(cell))
         key = cell_key(text)

@@ -83,7 +83,7 @@ def _holds_steps(cells: pl.Series, tasks: Sequence[Task]) -> bool:
 
 def _first_chambers(tasks: Sequence[Task]) -> list[str]:
     """Where a session can start. A column of the task's chambers holds one of these; one of boxes seldom does."""
-    chambers = []
+    chambers: list[str] = []
     for task in tasks:
         labels = task.observation_labels()
         if "chamber" in labels:

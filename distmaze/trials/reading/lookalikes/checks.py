@@ -43,7 +43,7 @@ def _like_the_animal(columns: _ByTitle) -> _ByTitle:
 
 def _like_animals_that_take_turns(columns: _ByTitle) -> _ByTitle:
     """The columns that look like the animal once another is taken for a count of each animal's trials."""
-    suspects = {}
+    suspects: _ByTitle = {}
     for counter in columns.values():
         counts = counter.select(*_SESSION, trial=any_number(counter["cell"]))
         numbers = counts["trial"]
