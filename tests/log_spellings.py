@@ -11,19 +11,19 @@ import xlsxwriter
 
 
 def make_trials(random):
-    """Rows of two_step, in their true order, with `sitting` counting each animal's sessions from 0."""
+    """Rows of two_step, in their true order, with `session_index` counting each animal's sessions from 0."""
     sizes = random.choice([[0, 1], [0, 0.5, 2], [0, 1000], [-1, 1.25], [0, 1250.5]])
     return [
         {
             "animal": animal,
-            "sitting": sitting,
+            "session_index": session_index,
             "trial": trial,
             "choice": random.choice(["left", "right"]),
             "outcome": random.choice(["left", "right"]),
             "reward": sizes[-1] if trial == 1 else random.choice(sizes),
         }
         for animal in random.sample(["R1", "R2", "R10", "Émile", "C3.1"], random.randint(1, 3))
-        for sitting in range(random.choice([2, 3, 11]))
+        for session_index in range(random.choice([2, 3, 11]))
         for trial in range(1, random.randint(7, 12))
     ]
 
@@ -72,14 +72,16 @@ def _session_names(random):
 def spell(trials, random):
     """The trials with other names, codes, columns and order of rows."""
     name_of, order = _session_names(random)
-    rows = [row | {"session": name_of(row["sitting"])} for row in trials]
+    rows = [row | {"session": name_of(row["session_index"])} for row in trials]
     spelling = Spelling(rows, {"columns": {}, "codes": {}})
     if order:
         spelling.settles[f'session_order = "{order}"'] = {"session_order": order}
     rearrange = random.choice([list, list, reversed, lambda rows: random.sample(rows, len(rows)), _sorted_as_text])
     rows[:] = rearrange(rows)
 
-    titles = {name: random.choice([name, name.upper()]) for name in trials[0] | {"session": 0} if name != "sitting"}
+    titles = {
+        name: random.choice([name, name.upper()]) for name in trials[0] | {"session": 0} if name != "session_index"
+    }
     if len({row["animal"] for row in rows}) > 1 and random.random() < 0.3:
         titles["animal"] = random.choice(["ID", "Who", "Subject"])
         spelling.settles[f'animal = "{titles["animal"]}"'] = {"columns": {"animal": titles["animal"]}}

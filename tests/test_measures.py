@@ -188,7 +188,7 @@ def test_a_numeric_note_has_a_mean_and_an_axis_and_no_level_is_lost():
     study = lever_study(f'delay = "9.5 if flip(0.8) else pick({rare})", word = "\'z\' if flip(0.8) else pick({words})"')
     table = pd.read_csv(study.folder / "trials.csv")
     assert values(study.measures, "mean delay") == pytest.approx(table.groupby("animal").delay.mean().to_numpy())
-    drawn = {one.title: one.figure.axes[0] for one in figures(study.measures, {}, [], False, False)}
+    drawn = {one.title: one.figure.axes[0] for one in figures(study.measures, everything=False)}
     shares = 100 * table.delay.value_counts(normalize=True).sort_index()
     np.testing.assert_allclose(drawn["Percent by delay"].lines[0].get_xydata(), shares.reset_index())
     heights = [bar.get_height() for bar in drawn["Percent by word"].patches]
@@ -220,5 +220,5 @@ def test_a_fit_measures_each_group_and_phase_as_measure_does():
         means = dict(fitted.means.filter(measure="percent correct", phase=phase).select("group", "mean").rows())
         assert means["sham: model_free"] > 70 and means["lesion: model_free"] < 30
     assert set(fitted.differences["other"]) == {"lesion"}
-    titles = [axes.get_title() for axes in figures(fitted, {}, [], False, False)[0].figure.axes]
+    titles = [axes.get_title() for axes in figures(fitted, everything=False)[0].figure.axes]
     assert titles == ["sham\nearly", "sham\nlate", "lesion\nearly", "lesion\nlate"]
