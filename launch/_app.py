@@ -36,7 +36,7 @@ def run(*commands: Callable[..., None]) -> None:
     app()
 
 
-class _ProgressDisplay(distmaze.Listener):
+class ProgressDisplay(distmaze.Listener):
     """Shows progress as a bar in a terminal, and as an occasional line in a log file."""
 
     def __init__(self) -> None:
@@ -65,7 +65,7 @@ class _ProgressDisplay(distmaze.Listener):
             status.print(f"{share:.0%}: {detail}")
 
     def close(self) -> None:
-        """Remove the bar."""
+        """Remove the bar. A command does this before it prints its results."""
         if self._bar.tasks:
             self._bar.stop()
 
@@ -77,10 +77,10 @@ class _ProgressDisplay(distmaze.Listener):
 
 
 @contextmanager
-def working() -> Iterator[distmaze.Listener]:
+def working() -> Iterator[ProgressDisplay]:
     """Gives a listener that shows progress, and turns an error or a stop into a short message and an exit code."""
     try:
-        with closing(_ProgressDisplay()) as display:
+        with closing(ProgressDisplay()) as display:
             yield display
     except distmaze.DistmazeError as error:
         status.print(f"Error: {error}")

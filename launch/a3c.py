@@ -29,6 +29,7 @@ def a3c(
             task, config, changes, seed=seed, steps=steps, workers=workers,
             serial=serial, address=address, out=out, resume=resume, listener=listener,
         )  # fmt: skip
+        listener.close()
         from launch import _show_run
 
         _show_run.print_run(run)

@@ -37,6 +37,7 @@ def baselines(
             task, methods, changes, predict=predict, config=config, seeds=seeds, seed=seed,
             steps=steps, serial=serial, address=address, out=out, resume=resume, listener=listener,
         )  # fmt: skip
+        listener.close()
         from launch import _show_study
 
         _show_study.print_study(result)

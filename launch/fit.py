@@ -40,6 +40,7 @@ def fit(
             logs, config, models, task=task, recover=recover, seed=seed,
             serial=serial, address=address, out=out, resume=resume, listener=listener,
         )  # fmt: skip
+        listener.close()
         print_tables(result.in_words())
         output.print(*result.verdict, sep="\n")
         output.print(f"\nFolder: {result.folder}\nReport: {distmaze.make_report(result)}")

@@ -19,7 +19,7 @@ def report(
     ] = None,
     everything: Annotated[bool, typer.Option("--all", help="Draw every figure, not only the main ones.")] = False,
 ) -> None:
-    """Make an HTML report, with figures, from finished or running work."""
+    """Make an HTML report on finished or running work."""
     with _app.working():
         output.print(distmaze.make_report(*folders, out=out, everything=everything))
 

@@ -21,13 +21,14 @@ def study(
     serial: _flags.Serial = False,
     resume: _flags.Resume = None,
 ) -> None:
-    """Run every combination of agent, task, settings and seed, and compare the agents."""
+    """Compare agents across tasks, settings and seeds."""
     with _app.working() as listener:
         changes = _flags.changed_settings(assignments)
         result = distmaze.run_study(
             file, changes, task=task, config=config, seeds=seeds, seed=seed,
             steps=steps, serial=serial, address=address, out=out, resume=resume, listener=listener,
         )  # fmt: skip
+        listener.close()
         from launch import _show_study
 
         _show_study.print_study(result)

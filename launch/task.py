@@ -15,7 +15,7 @@ def task(
     ] = False,
     assignments: _flags.Set = None,
 ) -> None:
-    """Check a task, draw its maze, and compute the best rewards that an agent can get."""
+    """Check a task, draw its maze, and solve it exactly."""
     with _app.working() as listener:
         changes = _flags.changed_settings(assignments)
         from launch import _show_task
