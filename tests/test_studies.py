@@ -201,7 +201,7 @@ def test_the_episodes_play_in_a_browser(page, machine):
     flags += ["--disable-component-update", "--disable-sync", "--virtual-time-budget=2000", "--dump-dom"]
     flags += ["--no-sandbox"] * (os.geteuid() == 0)
     shown = machine.start("chromium", *flags, f"--user-data-dir={machine.home}/chromium", page.as_uri()).ends()
-    assert re.search(r"Step [2-9]: texture [ABC], hidden state", shown)
+    assert re.search(r"Step (?!1:)\d+: texture [ABC], hidden state", shown)  # how far it gets depends on the load
 
 
 def test_pokes_add_up_to_the_reward(cued_run):
