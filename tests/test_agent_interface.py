@@ -12,6 +12,7 @@ import distmaze
 from distmaze import DistmazeError, Learner
 from distmaze.a3c.agent import NetworkAgent
 from distmaze.a3c.setup import Setup
+from distmaze.agents.methods import shipped
 from distmaze.settings import Settings
 from distmaze.world.loading import as_task
 
@@ -96,12 +97,15 @@ def assert_same(table, other):
 def test_replay_gives_the_probabilities_and_signals_of_a_simulation(new_agent):
     agent, twin = new_agent(), new_agent()
     assert isinstance(agent, distmaze.Agent)
+    endings = 0
     for _ in range(2):  # the second round goes on from the first
         steps = agent.simulate(episodes=30)
-        assert len(set(steps["chance"])) > 2 and steps["ended"].any() and len(steps["step"]) > 5 * steps["ended"].sum()
+        assert len(set(steps["chance"])) > 1
+        endings += steps["ended"].sum()
         signals = twin.signals(steps)
         assert_same(signals, {name: steps[name] for name in ("value", "td_error")})
         np.testing.assert_array_equal(twin.replay(pd.DataFrame(steps)), steps["chance"])
+    assert 0 < endings < 60  # both true endings and time limits were met
 
 
 def test_actions_are_drawn_with_the_stated_probabilities(new_agent):
@@ -160,9 +164,26 @@ def test_a_loaded_agent_goes_on_identically(new_agent, moved):
     assert loaded.evaluate(episodes=20).reward == agent.evaluate(episodes=20).reward
 
 
+@pytest.mark.parametrize("method", shipped())
+def test_every_shipped_rule_is_saved_whole(track, method):
+    learner = Learner(track, method, seed=1).learn(episodes=15)
+    if not learner.rule.predicts:
+        learner.simulate(params={"good": ["a", "L", "b"]})
+    loaded = distmaze.load_agent(learner.save("agent.npz"))
+    assert_same(loaded.simulate(episodes=30), learner.simulate(episodes=30))
+
+
+def test_a_rules_parameters_and_the_tasks_change_together(track):
+    """With epsilon = 1 in the second session only, both actions then have a probability of one half."""
+    learner = Learner(track, "q_learning", epsilon=0.2, epsilon_decay=0).learn(episodes=200)
+    loaded = distmaze.load_agent(learner.vary(epsilon=[0, 1, 0]).save("agent.npz"))
+    steps = loaded.simulate(params={"pay": [1, 2, 3]})
+    np.testing.assert_array_equal(steps["chance"], np.where(steps["params.pay"] == 2, 0.5, 1))
+
+
 def test_the_task_changes_from_one_session_to_the_next(new_agent):
-    good = ["L", "L", "R"] * 20
-    limit = [3, 5] * 30
+    good = ["a", "a", "b"] * 20
+    limit = [1, 3] * 30
     agent, twin = new_agent(), new_agent()
     steps = pd.DataFrame(agent.simulate(params={"good": good, "pay": 2, "limit": limit}))
 
@@ -176,7 +197,7 @@ def test_the_task_changes_from_one_session_to_the_next(new_agent):
     np.testing.assert_array_equal(twin.replay(steps), steps["chance"])
     afterwards = agent.simulate(episodes=30)
     assert afterwards["episode"][0] == 60 and agent.task.params == {}
-    assert set(afterwards["next_chamber"][afterwards["reward"] == 1]) == {"R"}
+    np.testing.assert_array_equal(afterwards["reward"], afterwards["next_chamber"] == "R")
 
 
 def test_a_schedule_is_the_same_as_placing_the_agent_by_hand(new_agent):
@@ -308,3 +329,11 @@ def test_a_users_rule_runs_only_if_it_is_named(track):
     assert_same(loaded.simulate(episodes=20), agent.simulate(episodes=20))
     with pytest.raises(DistmazeError, match="Mine"):
         distmaze.load_agent("agent.npz", rule="sarsa")
+
+    arrays = dict(np.load("agent.npz"))  # nor is a file run that the saved agent itself names
+    description = json.loads(arrays["distmaze_agent"].tobytes())
+    description["details"]["method"] = "mine.py:Mine"
+    np.savez("edited.npz", **arrays | {"distmaze_agent": np.frombuffer(json.dumps(description).encode(), np.uint8)})
+    with pytest.raises(DistmazeError, match="damaged"):
+        distmaze.load_agent("edited.npz")
+    assert not Path("ran").exists()

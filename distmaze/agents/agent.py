@@ -22,7 +22,8 @@ class Agent(ABC):
     """An agent in a task: a `Learner`, which follows a learning rule, or the network that `run.agent` gives.
 
     Two calls are experience, and change the agent: `simulate`, in which it chooses its own actions, and `replay`,
-    in which it is led through someone else's. The next call goes on from where the last one ended.
+    in which it is led through someone else's (`replay_with_signals` is the same, with more columns). The next call
+    goes on from where the last one ended.
 
     - A `Learner` learns from that experience, by its rule.
     - A network learns only within an episode, in the activity of its recurrent units, if it has any. Its weights
@@ -162,18 +163,18 @@ class Agent(ABC):
 
     # What each kind of agent supplies for the methods above.
 
+    @abstractmethod
     def _simulate(self, steps: int, episodes: int) -> Table:
         """`simulate` in the agent's own task, for this many more steps or episodes."""
-        raise NotImplementedError
 
+    @abstractmethod
     def _replay(self, table: Mapping[str, Any]) -> Table:
         """`replay` in the agent's own task. Gives the columns `chance`, `value` and `td_error`."""
-        raise NotImplementedError
 
+    @abstractmethod
     def _take_over_from(self, visitor: Self) -> None:
         """Keep the experience that a copy of this agent has had in another task."""
-        raise NotImplementedError
 
+    @abstractmethod
     def _saved(self) -> SavedAgent:
         """All that is needed to build this agent again."""
-        raise NotImplementedError

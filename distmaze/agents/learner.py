@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from distmaze.agents.agent import Agent, Table
+from distmaze.agents.agent_file import SavedAgent
 from distmaze.agents.configuring import derive, parameters_in_task
 from distmaze.agents.control import ControlRule
-from distmaze.agents.methods import method_named
+from distmaze.agents.methods import method_named, shipped
 from distmaze.agents.parts.world_model import WorldModel
 from distmaze.agents.prediction import PredictionRule
 from distmaze.agents.rule import Rule
@@ -68,8 +69,7 @@ class Learner(Agent):
         **parameters: Any,
     ) -> None:
         self.task = finite(as_task(task))
-        is_a_rule = isinstance(method, type) and issubclass(method, Rule)
-        family: type[Rule] = method if is_a_rule else method_named(method).family  # type: ignore[assignment, arg-type]
+        family = _family_of(method)
         self.name = vars(family).get("name", family.__name__)
         if behaviour is not None and "epsilon" in parameters:
             raise DistmazeError(f"{self.name}: `epsilon` only shapes the default `behaviour`; leave one out")
@@ -328,6 +328,37 @@ class Learner(Agent):
 
     # Saving.
 
+    def _saved(self) -> SavedAgent:
+        family = type(self.rule)
+        is_shipped = family in shipped().values()
+        details = {
+            "method": self.name if is_shipped else None,
+            "class": family.__name__,
+            "for_fitting": bool(self._switches),
+        }
+        return SavedAgent("learner", self.task, self.settings, details, self.state())
+
+    @classmethod
+    def from_saved(cls, saved: SavedAgent, rule: str | type[Rule] | None = None) -> Self:
+        """Build the learner that a file holds; `distmaze.load_agent` calls this. Only `rule` can name a user's code."""
+        method, class_name = saved.details["method"], saved.details["class"]
+        if rule is not None:
+            family = _family_of(rule)
+        elif method is not None:
+            family = shipped()[method]
+        else:
+            raise DistmazeError(
+                f"holds an agent with your own rule {class_name}, whose code is not saved; name it, as in "
+                f'load_agent(path, rule="my_rule.py:{class_name}")'
+            )
+        if family.__name__ != class_name:
+            raise DistmazeError(f"holds an agent with the rule {class_name}, not {family.__name__}; give that rule")
+
+        learner = cls(finite(saved.task), family, settings=saved.settings)
+        learner._switches = lifecycle.FOR_FITTING if saved.details["for_fitting"] else {}
+        learner.load_state(saved.arrays)
+        return learner
+
     def state(self) -> dict[str, np.ndarray]:
         """Copies of all that its experience has changed, for `load_state`."""
         arrays = lifecycle.state_as_arrays(self.rule, "rule") | self.placement.known.as_arrays()
@@ -479,3 +510,9 @@ class Learner(Agent):
         frozen.streams.world[:] = world
         frozen.streams.acting[:] = acting
         return frozen.simulate(episodes=episodes)
+
+
+def _family_of(method: str | type[Rule]) -> type[Rule]:
+    if isinstance(method, type) and issubclass(method, Rule):
+        return method
+    return method_named(method).family

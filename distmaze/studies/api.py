@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from distmaze.agents.methods import shipped
+from distmaze.agents.methods import shipped, standard_name
 from distmaze.errors import DistmazeError, as_path
 from distmaze.progress import Listener
 from distmaze.settings import Settings, flatten, folder_flag, resolve_settings, rule_file, serial_flag
@@ -140,5 +140,5 @@ def _method_names(methods: str | Sequence[str] | None, predicts: bool) -> list[s
             raise DistmazeError("give methods by name; a rule of your own goes in a file, as my_rule.py:MyAgent")
         for typed in map(str.strip, text.split(",")):
             if typed:
-                names.append(typed if rule_file(typed) else typed.lower().replace("-", "_"))
+                names.append(typed if rule_file(typed) else standard_name(typed))
     return list(dict.fromkeys(names))

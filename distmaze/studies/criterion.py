@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from distmaze.agents.agent import UNLIMITED
+from distmaze.agents.task_schedule import UNLIMITED
 from distmaze.studies.phases import Phase
 from distmaze.trials.criterion import Criterion
 from distmaze.world.task import Task

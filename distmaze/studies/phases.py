@@ -5,7 +5,7 @@ from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
-from distmaze.agents.agent import UNLIMITED
+from distmaze.agents.task_schedule import UNLIMITED
 from distmaze.documents import OneOrMore, Schema
 from distmaze.settings import Count, Fraction, Settings, flatten
 from distmaze.trials.criterion import Criterion
