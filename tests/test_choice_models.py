@@ -243,9 +243,8 @@ def test_choices_have_a_row_for_each_decision_and_the_reward_that_followed_it():
     assert choices.reward.tolist() == log["reward"] and choices.scored.tolist() == [True, False, True, True]
     assert choices.table["outcome"].to_list() == log["outcome"]
 
-    sides = [choices.actions.index("left"), choices.actions.index("right")]
-    history = choices.history(2).reshape(4, 2, 2, -1)[..., sides].reshape(4, 8)
-    assert history.tolist() == [[0] * 8, [1, 0, 2, 0, 0, 0, 0, 0], [0, 1, 0, 0, 1, 0, 2, 0], [0] * 8]
+    assert choices.actions == ("left", "right")  # the task's `poke` never has an alternative
+    assert choices.history(2).tolist() == [[0] * 8, [1, 0, 2, 0, 0, 0, 0, 0], [0, 1, 0, 0, 1, 0, 2, 0], [0] * 8]
     assert not choices.take(np.array([0, 2])).history(2).any()
 
 
@@ -306,6 +305,28 @@ def test_the_config_says_which_models_are_simulated():
         {"method": "choice_kernel", "simulate": False},
     )
     assert found.frame("behaviour")["model"].unique(maintain_order=True).to_list() == ["", "stay", "recurrent"]
+
+
+def test_an_action_that_is_never_an_alternative_is_hidden_from_a_model():
+    Path("poke.toml").write_text("""actions = ["poke", "left", "right"]
+start = { chamber = "centre" }
+steps = 80
+[graph]
+centre = { poke = "levers" }
+levers = { left = "centre", right = "centre" }
+[[rule]]
+when = { into = "centre" }
+then = { reward = "flip(0.5)", end_trial = true }
+""")
+    Path("stay.py").write_text(STAY)
+    log = sticky_log(stays=[0.8])
+    models = [{"name": "stay", "method": "stay.py"}, {"method": "recurrent", "simulate": True}]
+    found = distmaze.fit(log.drop("stayed"), {"task": "poke.toml", "model": models, "folds": 2}, serial=True)
+    assert found.fits["held_out_log_likelihood"][0] == pytest.approx(held_out_log_likelihood(log))
+    assert not found.trials["stay_chance_poke"].any()
+    is_left = found.trials["choice"] == "left"
+    for model in ("stay", "bias", "recurrent"):
+        assert found.trials[f"{model}_chance_left"][is_left] == pytest.approx(found.trials[f"{model}_chance"][is_left])
 
 
 def test_choices_that_differ_only_in_case_are_measured_apart():

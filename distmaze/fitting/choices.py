@@ -32,6 +32,13 @@ class Animal(NamedTuple):
         return cls(subject, table, trial, differs_from_previous(session))
 
 
+def alternatives_of(tasks: Sequence[Task]) -> np.ndarray:
+    """The indices of the actions that are ever offered beside another. A poke that only starts a trial is not one."""
+    offered = np.vstack([task.model.offered for task in tasks])
+    at_decisions = offered[offered.sum(axis=1) > 1]
+    return np.flatnonzero(at_decisions.any(axis=0))
+
+
 def differs_from_previous(values: np.ndarray) -> np.ndarray:
     """Marks the first entry of each run of equal values."""
     return np.append(True, values[1:] != values[:-1])[: len(values)]
@@ -52,7 +59,8 @@ class Choices:
         starts_session: [rows] True for the first decision of a session, or the first after held-out rows.
         animal: [rows] the animal, as its index in `animal_names`.
         table: a polars data frame that has, for each row, the log's columns for that trial.
-        actions, observations, animal_names: the names for those indices.
+        actions, observations, animal_names: the names for those indices. `actions` has only those that are ever
+            offered at a decision.
     """
 
     action: np.ndarray
@@ -125,6 +133,7 @@ class FullChoices(Choices):
 
     animals: Sequence[Animal]
     tasks: Sequence[Task]
+    alternatives: np.ndarray  # for each of `actions`, its index among all of the tasks' actions
     fold: np.ndarray  # [rows]
     held_out_fold: int | None = None
     cache: dict[Any, Any] = field(default_factory=dict)  # for work that the folds can share
@@ -144,20 +153,24 @@ class FullChoices(Choices):
             return np.concatenate(by_animal)[is_decision]
 
         observation = at_decisions([subject.steps.seen for subject in subjects]).astype(int)
+        action = at_decisions([subject.steps.action for subject in subjects]).astype(int)
+        task_number = at_decisions([subject.task for subject in subjects])
+        alternatives = alternatives_of(tasks)
         return cls(
-            action=at_decisions([subject.steps.action for subject in subjects]).astype(int),
+            action=alternatives.searchsorted(action),
             reward=np.concatenate([_rewards_of_decisions(animal) for animal in animals]),
             scored=at_decisions([subject.scored for subject in subjects]),
-            offered=offered[at_decisions([subject.task for subject in subjects]), observation],
+            offered=offered[task_number, observation][:, alternatives],
             observation=observation,
             starts_session=np.concatenate([_first_decisions_of_sessions(animal) for animal in animals]),
             animal=np.repeat(np.arange(len(animals)), [subject.free.sum() for subject in subjects]),
             table=pl.concat(animal.table[animal.trial[animal.subject.free]] for animal in animals),
-            actions=tasks[0].actions,
+            actions=tuple(tasks[0].actions[number] for number in alternatives),
             observations=tuple("/".join(map(str, labels)) for labels in observations),
             animal_names=tuple(subject.name for subject in subjects),
             animals=animals,
             tasks=tasks,
+            alternatives=alternatives,
             fold=at_decisions([subject.fold for subject in subjects]),
         )
 
@@ -178,12 +191,16 @@ class FullChoices(Choices):
         return np.concatenate([animal.subject.free for animal in self.animals])
 
     def at_every_step(self, probabilities: np.ndarray) -> np.ndarray:
-        """[steps, actions] from [rows, actions]. A step with no alternative has a probability of 1."""
+        """[steps, all of the tasks' actions] from [rows, actions]. An action with no alternative has probability 1."""
         taken = np.concatenate([animal.subject.steps.action for animal in self.animals])
-        by_step = np.zeros((len(taken), len(self.actions)))
+        by_step = np.zeros((len(taken), len(self.tasks[0].actions)))
         by_step[np.arange(len(taken)), taken] = 1
-        by_step[self.is_decision] = probabilities
+        by_step[np.ix_(self.is_decision, self.alternatives)] = probabilities
         return by_step
+
+    def at_rows(self, by_step: np.ndarray) -> np.ndarray:
+        """[rows, actions] from [steps, all of the tasks' actions]."""
+        return by_step[np.ix_(self.is_decision, self.alternatives)]
 
 
 def _rewards_of_decisions(animal: Animal) -> np.ndarray:

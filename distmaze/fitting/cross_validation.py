@@ -188,7 +188,7 @@ def _step_columns(
     taken = [animal.subject.steps.action for animal in choices.animals]
     probabilities = choices.at_every_step(np.exp(log_probabilities))
     columns = {"chance": probabilities[np.arange(len(probabilities)), np.concatenate(taken)]}
-    for number, action in enumerate(choices.actions[:_MOST_ACTION_COLUMNS]):
+    for number, action in enumerate(choices.tasks[0].actions[:_MOST_ACTION_COLUMNS]):
         columns[f"chance_{action}"] = probabilities[:, number]
     columns.update(fitted.step_signals(choices))
 

@@ -13,6 +13,7 @@ from distmaze.agents.methods import Method, method_named
 from distmaze.agents.rule import Rule
 from distmaze.agents.tabular import ONE_OVER_K
 from distmaze.errors import DistmazeError, at, suggest
+from distmaze.fitting.choices import alternatives_of
 from distmaze.fitting.config import DRAW, ModelEntry
 from distmaze.settings import Settings, flatten
 from distmaze.world.task import Task
@@ -123,11 +124,8 @@ def _free_names(entry: ModelEntry, family: type[Rule], fixed: dict[str, Any], ta
 
 def _biases(tasks: Sequence[Task]) -> list[str]:
     """One for each action that is ever an alternative, but for the last: only their differences count."""
-    offered = np.vstack([task.model.offered for task in tasks])
-    at_choices = offered[offered.sum(axis=1) > 1]
-    alternatives = np.flatnonzero(at_choices.any(axis=0))
     names = bias_names(tasks[0].actions)
-    return [names[action] for action in alternatives[:-1]]
+    return [names[action] for action in alternatives_of(tasks)[:-1]]
 
 
 def _free_parameter(name: str, entry: ModelEntry, family: type[Rule], unit: float) -> FreeParameter:

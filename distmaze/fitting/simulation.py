@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from distmaze.errors import DistmazeError
-from distmaze.fitting.choices import Animal, history_codes
+from distmaze.fitting.choices import Animal, alternatives_of, history_codes
 from distmaze.fitting.subjects import all_observations
 from distmaze.world.model import sample_drifting, sample_outcome
 from distmaze.world.task import Task, matching
@@ -52,7 +52,7 @@ class Result(NamedTuple):
 
 
 class Step(NamedTuple):
-    """One step of a simulation, whether or not it was a decision. Observations are numbered over all the tasks."""
+    """One step of a simulation, whether or not it was a decision. It counts all of the task's actions."""
 
     block: Block
     observation: int
@@ -96,15 +96,18 @@ class Simulation:
 
     Attributes:
         animal: the name of the real animal whose sessions these are.
-        actions: the names of the task's actions.
+        actions: the names of the actions, as in `Choices`.
+        alternatives: the index of each of those among all of the task's actions.
         seed: for any random numbers that the model draws itself.
         steps: every step so far, for a model that learns from those with no alternative too.
-        correction: if set, it changes the probabilities that `choose` is given. A model that builds on another sets it.
+        correction: if set, it changes each decision's probabilities, which it gets for all of the task's actions.
+            A model that builds on another sets it.
     """
 
     def __init__(self, like: Animal, tasks: Sequence[Task], seed: int) -> None:
         self.animal = like.subject.name
-        self.actions = tasks[0].actions
+        self.alternatives = alternatives_of(tasks)
+        self.actions = tuple(tasks[0].actions[number] for number in self.alternatives)
         self.seed = seed
         self.blocks = blocks_like(like, tasks)
         self.finished_blocks: list[SimulatedBlock] = []
@@ -187,10 +190,11 @@ class Simulation:
                 while not apparatus.episode_is_over:
                     offered = apparatus.offered
                     if offered.sum() > 1:
-                        decision = Decision(apparatus.observation, offered.copy(), is_new_session)
-                        probabilities = yield decision
+                        decision = Decision(apparatus.observation, offered[self.alternatives], is_new_session)
+                        probabilities = np.zeros(len(offered))
+                        probabilities[self.alternatives] = yield decision
                         action = self._draw(decision, probabilities)
-                        self._session.append(Result(action, 0.0, {}))
+                        self._session.append(Result(int(self.alternatives.searchsorted(action)), 0.0, {}))
                         is_new_session = False
                         follows_decision = True
                     else:

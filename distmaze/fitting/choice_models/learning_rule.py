@@ -122,9 +122,9 @@ class RuleModel(ExtendedModel):
 
     def log_probabilities(self, choices: Choices) -> np.ndarray:
         """Those on which the rule would have acted. For a rule that draws random numbers, their mean over draws."""
-        is_decision = self._likelihood(choices).subject.free
+        assert isinstance(choices, FullChoices)
         with np.errstate(divide="ignore"):
-            return np.log(self._replay(choices).chances[is_decision])
+            return np.log(choices.at_rows(self._replay(choices).chances))
 
     def log_likelihoods(self, choices: FullChoices) -> np.ndarray:
         """As the search computes them, so a choice that every random draw rules out keeps a small probability."""
@@ -228,7 +228,8 @@ class RuleModel(ExtendedModel):
         follower = _Follower(learner, simulation)
         for decision in simulation:
             follower.catch_up()
-            simulation.choose(follower.probabilities(decision.observation))
+            probabilities = follower.probabilities(decision.observation)
+            simulation.choose(probabilities[simulation.alternatives])
 
 
 class _Follower:

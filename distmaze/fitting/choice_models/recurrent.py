@@ -61,7 +61,7 @@ class RecurrentModel(ExtendedModel):
         passes = Passes(data)
         by_network = [np.exp(data.log_base) if one is None else passes.predict(one) for one in self.weights]
         with np.errstate(divide="ignore"):
-            return np.log(np.mean(by_network, axis=0)[choices.is_decision])
+            return np.log(choices.at_rows(np.mean(by_network, axis=0)))
 
     def simulate(self, simulation: Simulation) -> None:
         """The animal's base model does the task, and the networks correct its probabilities at each decision."""
@@ -171,7 +171,7 @@ class _Correction:
         self._steps_seen = 0
         self._starts_episode = True
 
-        actions = len(simulation.actions)
+        actions = len(simulation.block.task.actions)
         inputs = self._as_sequence(0, np.ones(actions)).inputs.shape[1]
         self._windows = [Window(inputs, actions, length=1, streams=1) for _ in weights]
 
