@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 import distmaze
@@ -194,7 +195,7 @@ def test_the_task_changes_from_one_session_to_the_next(new_agent):
         assert len(rows) == limit[episode] or (len(rows) < limit[episode] and rows["ended"].iloc[-1])
 
     np.testing.assert_array_equal(twin.signals(steps)["td_error"], steps["td_error"])
-    np.testing.assert_array_equal(twin.replay(steps), steps["chance"])
+    np.testing.assert_array_equal(twin.replay(pl.DataFrame(steps.to_dict("list"))), steps["chance"])
     afterwards = agent.simulate(episodes=30)
     assert afterwards["episode"][0] == 60 and agent.task.params == {}
     np.testing.assert_array_equal(afterwards["reward"], afterwards["next_chamber"] == "R")
@@ -320,15 +321,15 @@ def test_a_users_rule_runs_only_if_it_is_named(track):
     agent.save("agent.npz")
 
     Path("mine.py").write_text(OWN_RULE + "\nopen('ran', 'w').close()\n")
-    with pytest.raises(DistmazeError, match="rule="):
+    with pytest.raises(DistmazeError, match="method="):
         distmaze.load_agent("agent.npz")
     assert not Path("ran").exists()
 
     Path("moved.py").write_text(OWN_RULE)
-    loaded = distmaze.load_agent("agent.npz", rule="moved.py:Mine")
+    loaded = distmaze.load_agent("agent.npz", method="moved.py:Mine")
     assert_same(loaded.simulate(episodes=20), agent.simulate(episodes=20))
     with pytest.raises(DistmazeError, match="Mine"):
-        distmaze.load_agent("agent.npz", rule="sarsa")
+        distmaze.load_agent("agent.npz", method="sarsa")
 
     arrays = dict(np.load("agent.npz"))  # nor is a file run that the saved agent itself names
     description = json.loads(arrays["distmaze_agent"].tobytes())

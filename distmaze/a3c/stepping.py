@@ -177,9 +177,9 @@ def _replay(context: _Context, noise: Noise | None, memory: Memory | None, log: 
 @shared
 def _respond(context: _Context, noise: Noise | None, memory: Memory | None, observation: Index) -> None:
     """Show the network an observation. Its policy and value are then in the one row of its outputs."""
-    start = np.int64(0)  # not a literal, for which numba would compile each callee again
-    stop = start + 1
     dense, outputs = context.dense, context.outputs
+    stop = len(outputs.shown)  # 1, but not as a literal, for which numba would compile each callee again
+    start = stop - 1
     outputs.shown[0] = observation
     inputs = block(dense.activity, dense.plan, 0, start, stop)
     encode(context.codes, outputs.shown, inputs)
@@ -191,7 +191,7 @@ def _respond(context: _Context, noise: Noise | None, memory: Memory | None, obse
 
 
 @shared
-def _finish_step(context: _Context, noise: Noise | None, memory: Memory | None, entry: np.ndarray) -> None:
+def _finish_step(context: _Context, noise: Noise | None, memory: Memory | None, entry: Any) -> None:
     """Note the network's response in the step's entry, and keep the action and the reward for its next one."""
     outputs, previous = context.outputs, context.previous
     entry["chance"] = outputs.policy[0, entry["action"]]

@@ -35,6 +35,7 @@ class Agent(ABC):
     task: AnyTask
 
     def __new__(cls, *_: Any, **__: Any) -> Self:
+        """Refuse `Agent(...)` with a message that says where agents come from."""
         if cls is Agent:
             raise DistmazeError("Agent is only an interface; get one from run.agent, Learner(...) or load_agent(...)")
         return super().__new__(cls)
@@ -93,6 +94,8 @@ class Agent(ABC):
 
     def replay_with_signals(self, table: Mapping[str, Any]) -> Table:
         """The same as `replay`, but gives three columns: `chance`, and the `value` and `td_error` of `signals`."""
+        if hasattr(table, "columns"):  # a data frame, of pandas or polars
+            table = {name: np.asarray(table[name]) for name in table.columns}
         blocks = blocks_of_table(table)
         if not blocks:
             return self._replay(table)

@@ -339,17 +339,17 @@ class Learner(Agent):
         return SavedAgent("learner", self.task, self.settings, details, self.state())
 
     @classmethod
-    def from_saved(cls, saved: SavedAgent, rule: str | type[Rule] | None = None) -> Self:
-        """Build the learner that a file holds; `distmaze.load_agent` calls this. Only `rule` can name a user's code."""
-        method, class_name = saved.details["method"], saved.details["class"]
-        if rule is not None:
-            family = _family_of(rule)
-        elif method is not None:
-            family = shipped()[method]
+    def from_saved(cls, saved: SavedAgent, method: str | type[Rule] | None = None) -> Self:
+        """Build the learner that a file holds, for `distmaze.load_agent`. Only `method` can name a user's code."""
+        class_name = saved.details["class"]
+        if method is not None:
+            family = _family_of(method)
+        elif saved.details["method"] is not None:
+            family = shipped()[saved.details["method"]]
         else:
             raise DistmazeError(
                 f"holds an agent with your own rule {class_name}, whose code is not saved; name it, as in "
-                f'load_agent(path, rule="my_rule.py:{class_name}")'
+                f'load_agent(path, method="my_rule.py:{class_name}")'
             )
         if family.__name__ != class_name:
             raise DistmazeError(f"holds an agent with the rule {class_name}, not {family.__name__}; give that rule")

@@ -64,8 +64,7 @@ def blocks_of_schedule(params: Mapping[str, Any], episodes: int) -> list[Block]:
 
 def blocks_of_table(table: Mapping[str, Any]) -> list[TableBlock]:
     """Divide a table of steps by its `params.NAME` columns. A table without any has no blocks."""
-    # A data frame lists its columns by `columns`; what is no table at all is refused when it is replayed.
-    names = list(table) if isinstance(table, Mapping) else list(getattr(table, "columns", []))
+    names = list(table) if isinstance(table, Mapping) else []  # what is no table is refused when it is replayed
     param_columns = [name for name in names if str(name).startswith(COLUMN_PREFIX)]
     if not param_columns or "episode" not in names:
         return []
