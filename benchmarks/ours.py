@@ -58,7 +58,7 @@ def cartpole(seed):
         began = time.perf_counter()
         team.advance(state.steps + 5120)
         seconds += time.perf_counter() - began
-        if NetworkAgent(setup=run.setup, weights=state.weights).evaluate(100).reward >= 475:
+        if NetworkAgent(setup=run.setup, weights=state.weights).evaluate(episodes=100).reward >= 475:
             return {"seconds_to_475": seconds, "steps_per_second": state.steps / seconds}
     return {"seconds_to_475": np.inf, "steps_per_second": state.steps / seconds}
 
