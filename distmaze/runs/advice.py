@@ -107,9 +107,9 @@ def _likely_cause(run: Run, task: Task, score: float, state: ServerState) -> str
         return f"at a discount of {discount:g} a smaller reward is worth more. Try --set learning.discount={higher:.4g}"
 
     if level_of_run(settings, state.ledger) > _STILL_EXPLORING:
-        return f"it was still exploring. Continue with --resume {run.folder} {longer}"
+        return f"it was still exploring. Go on with --resume {run.folder} {longer}"
     if _late_gain(run, state.steps) > 0.01 or state.steps < settings.run.steps_per_worker:
-        return f"it was still rising. Continue with --resume {run.folder} {longer}"
+        return f"it was still rising. Go on with --resume {run.folder} {longer}"
     if references.needs_memory and run.setup.architecture.memory and score < memoryless_score + _NO_BETTER:
         cause = f"it does no better than an agent with no memory can. Try another --seed, or {explore_more}"
         if task.memory_need.fetched:

@@ -200,7 +200,7 @@ def _record(folder: Folder, training: _Training, start: Report, listener: Listen
                     break
         except DistmazeError as error:
             recorder.save(report)
-            raise DistmazeError(f"{error}. The run is saved: continue with --resume {run.folder}") from error
+            raise DistmazeError(f"{error}. The run is saved: go on with --resume {run.folder}") from error
         if report.state.diverged:
             raise DistmazeError(
                 f"training diverged: {DIVERGED_AFTER} gradients in a row were not finite. "
@@ -210,5 +210,5 @@ def _record(folder: Folder, training: _Training, start: Report, listener: Listen
         finished = report.state.steps >= schedule.steps
         recorder.finish(report, finished)
     if not finished:
-        message = f"Stopped at step {report.state.steps:,} and saved. Continue with --resume {run.folder}"
+        message = f"Stopped at step {report.state.steps:,} and saved. Go on with --resume {run.folder}"
         raise Interrupted(message, stop_signal())
