@@ -96,6 +96,7 @@ class Likelihood:
         return agrees
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
+        """Log probabilities [points, scored choices], for `values` [points, free parameters]."""
         first, *others = self._search_draws
         chances = self._chances(values, first)
         for draw in others:

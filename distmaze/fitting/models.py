@@ -20,6 +20,8 @@ from distmaze.world.task import Task
 
 
 class FreeParameter(NamedTuple):
+    """A parameter that a fit estimates: the range that is searched, and where the search first looks."""
+
     name: str  # as its rule spells it
     low: float
     high: float
