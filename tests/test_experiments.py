@@ -224,7 +224,7 @@ def test_a_lab_s_sheet_sorted_by_day_with_omissions_and_a_phase_that_comes_again
     assert found["errors"].to_dict() == {"no choice": 1, "other": 1} and found["total reward", ""] == 2
     assert found["percent by choice"].to_dict() == {"none": 25, "x": 50, "y": 25}
     assert found["percent choosing x by session", "1"] == 50
-    with pytest.raises(DistmazeError, match="must hold 0 or 1"):
+    with pytest.raises(DistmazeError, match="write 0 or 1"):
         distmaze.measure(table.assign(correct=100 * table.reward))
 
 

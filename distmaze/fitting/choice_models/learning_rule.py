@@ -41,7 +41,7 @@ class RuleModel(ExtendedModel):
         self.starts = starts
         self.values = rule.usual
         self.parameter_count = len(rule.free)
-        self.inert = {name: rule.fixed_values()[name] for name in rule.inert}
+        self.inert = {name: float(rule.settings.tabular[name.lower()]) for name in rule.inert}
 
     @classmethod
     def from_entry(cls, entry: ModelEntry, method: Method, context: FitContext) -> Self:
