@@ -282,7 +282,7 @@ def network():
 def test_the_network_acts_on_the_probabilities_that_it_gives_its_own_simulated_choices(network, monkeypatch):
     plan, model = network
     simulation, acted_on = Simulation(plan.animals[0], plan.task_list, 0), []
-    draw = simulation._draw
+    draw = simulation._draw  # noqa: SLF001
 
     def noting_draw(decision, probabilities):
         acted_on.append(simulation.correction(decision, probabilities))
