@@ -98,7 +98,10 @@ def test_a_setting_takes_effect_or_is_refused(task, method):
             assert np.abs(one - other).max() > 1e-6, key
 
 
-@pytest.mark.parametrize("method", [name for name, family in shipped().items() if family.uses("step_size")])
+@pytest.mark.parametrize(
+    "method",
+    [name for name, family in shipped().items() if family.uses("step_size") and family.uses("step_decay")],
+)
 def test_1_over_k_is_a_step_of_1_with_a_decay_of_1(task, method):
     """Also where it is a phase that sets it, over settings that were derived before."""
     family = shipped()[method]

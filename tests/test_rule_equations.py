@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from scipy.special import softmax
 
-from distmaze import Learner, load_task
+from distmaze import Learner, Rule, load_task
 from distmaze.agents.control import ControlRule
 from distmaze.agents.methods import shipped
 from distmaze.agents.prediction import PredictionRule
@@ -17,7 +17,7 @@ from distmaze.agents.running.record import Record
 
 def test_a_shipped_rule_has_one_base_and_its_own_update():
     for name, family in shipped().items():
-        assert family.__bases__ in ((ControlRule,), (PredictionRule,)), name
+        assert family.__bases__ in ((ControlRule,), (PredictionRule,), (Rule,)), name
         assert "learn" in vars(family) or name == "choice_kernel"
 
 

@@ -84,7 +84,7 @@ class Learner(Agent):
         self.placement = Placement(self.task)
         self.streams = Streams.from_seed(whole_number(seed, "seed", 0))
         self.schedule = loops.no_schedule()
-        self._switches: dict[str, bool] = {}
+        self.switches: dict[str, bool] = {}
         self.rule = self._new_rule(family)
         self._follow(policy, behaviour)
         self._enter_task()
@@ -103,7 +103,7 @@ class Learner(Agent):
     # Starting the rule.
 
     def _new_rule(self, family: type[Rule]) -> Rule:
-        about_task = lifecycle.given_to(self.placement.view) | self._switches
+        about_task = lifecycle.given_to(self.placement.view) | self.switches
         return lifecycle.start_rule(family, about_task, self.parameters, self.streams)
 
     def _follow(self, policy: np.ndarray | None, behaviour: np.ndarray | None) -> None:
@@ -143,7 +143,7 @@ class Learner(Agent):
         self.totals[()] = 0
         self.streams = Streams.from_seed(seed)
         self.schedule = loops.no_schedule()
-        self._switches = lifecycle.FOR_FITTING
+        self.switches = lifecycle.FOR_FITTING
         self.rule = self._new_rule(type(self.rule))
         self._enter_task()
 
@@ -334,7 +334,7 @@ class Learner(Agent):
         details = {
             "method": self.name if is_shipped else None,
             "class": family.__name__,
-            "for_fitting": bool(self._switches),
+            "for_fitting": bool(self.switches),
         }
         return SavedAgent("learner", self.task, self.settings, details, self.state())
 
@@ -355,7 +355,7 @@ class Learner(Agent):
             raise DistmazeError(f"holds an agent with the rule {class_name}, not {family.__name__}; give that rule")
 
         learner = cls(finite(saved.task), family, settings=saved.settings)
-        learner._switches = lifecycle.FOR_FITTING if saved.details["for_fitting"] else {}
+        learner.switches = lifecycle.FOR_FITTING if saved.details["for_fitting"] else {}
         learner.load_state(saved.arrays)
         return learner
 

@@ -18,8 +18,12 @@ Model-based, as `model_based`: it learns transitions T and rewards R, and plans 
     Q_MB(s, a) = R(s, a) + discount * sum over s' of T(s' | s, a) max Q_MB(s', .)
 
 Nothing follows a trial's last step, and the traces are then cleared; with `by_trial = 0`, that is an episode's last
-step instead. With `known_model = 1`, T is the task's own. Unlike in the paper, all stages of a trial share one step
-size and one beta, and the two systems keep separate values at the last stage too.
+step instead. If a time limit cuts a trial short, a' comes from the policy. With `known_model = 1`, T is the task's
+own. Unlike in the paper, all stages of a trial share one step size and one beta, and the two systems keep separate
+values at the last stage too.
+
+In the code, `next_step_size` is `step_size` unless that decays, and `asymmetric(error)` is the error unless
+`step_size_bad` is set. With `by_trial`, `end_episode` is called at the end of each trial.
 """
 
 import numpy as np

@@ -8,7 +8,11 @@ For each step from state s by action a, with reward r, to state s' where a' is c
     e *= discount * trace_decay                    for all states and actions
 
 On a trial's last step, Q(s', a') counts as 0, and afterwards the traces are cleared. With `by_trial = 0`, that
-happens at an episode's end instead. Actions are chosen by a softmax of beta * Q(s, .).
+happens at an episode's end instead. If a time limit cuts a trial short, a' comes from the policy. Actions are chosen
+by a softmax of beta * Q(s, .).
+
+In the code, `next_step_size` is `step_size` unless that decays, and `asymmetric(error)` is the error unless
+`step_size_bad` is set. With `by_trial`, `end_episode` is called at the end of each trial.
 """
 
 from distmaze.agents.control import ControlRule
@@ -54,5 +58,5 @@ class ModelFree(ControlRule):
         self.traces.apply_and_decay(self.q.values, self.asymmetric(error), self.discount * self.trace_decay, step_size)
 
     def refresh(self, seen: int) -> None:
-        """The traces may have changed which action is best."""
+        """Before a choice, find the best action again, since the traces have changed many values."""
         self.q.rank(seen)

@@ -19,6 +19,9 @@ transitions. Each moves M towards the successors of the best next action a* = ar
     M(sa, .) += successor_rate * (1[sa] + discount * M(s'a*, .) - M(sa, .))
 
 After an ending, real or replayed, M(s'., .) and Q(s', .) count as 0.
+
+In the code, `counted_step_size` is `step_size` unless that decays, and `asymmetric(error)` is the error unless
+`step_size_bad` is set.
 """
 
 import numpy as np
