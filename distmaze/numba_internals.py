@@ -305,7 +305,7 @@ def _set_attribute(context: Any, builder: Any, signature: Any, arguments: Any, n
 
 @extending.intrinsic
 def write_parameters(_: Any, record_type: Any, row_type: Any) -> Any:
-    """In compiled code, set the fields that are the record's parameters from a row of numbers, in their order."""
+    """In compiled code, set the fields that are the record's parameters from a row of numbers. NaN changes nothing."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         record, row = arguments
@@ -314,6 +314,8 @@ def write_parameters(_: Any, record_type: Any, row_type: Any) -> Any:
             field = record_type.fields.get(name)
             if field and field.kind == types.float64:  # a user's `start` may have made something else of it
                 value = builder.load(builder.gep(numbers, [_WORD(column)]))
-                builder.store(value, _pointer_to(builder, record, field.word, value.type))
+                pointer = _pointer_to(builder, record, field.word, value.type)
+                is_given = builder.fcmp_ordered("ord", value, value)
+                builder.store(builder.select(is_given, value, builder.load(pointer)), pointer)
 
     return types.none(record_type, row_type), generate

@@ -13,6 +13,7 @@ from test_resuming import FILES, edit, write_inputs
 
 import distmaze
 from distmaze.agents.methods import Method
+from distmaze.agents.running.runner import Check
 from distmaze.settings import Settings, flatten
 from distmaze.storage.folder import claim
 from distmaze.storage.journal import Journal, job_key
@@ -78,7 +79,7 @@ def group_keys(study, changes=None):
 
 @pytest.fixture
 def study_file(monkeypatch):
-    monkeypatch.setattr("distmaze.agents.running._tried", lambda *_: ({}, "it is being tested"))
+    monkeypatch.setattr("distmaze.agents.running.runner._checked", lambda *_: Check(why_slow="it is being tested"))
     return write_inputs(Path("home"))
 
 

@@ -78,7 +78,8 @@ def test_a_value_that_is_passed_in_acts_like_one_given_at_the_start(task, method
         first, second = two_values(key)
         settings = Learner(task, method, **usual | NEEDS.get(key, {}) | {key: first}).settings
         given = Learner(task, method, settings=settings.changed({f"tabular.{key}": second}))
-        passed_in = Learner(task, method, settings=settings).vary(**{key: second})
+        decay = {"step_decay": given.parameters["step_decay"]} if key == "step_size" else {}
+        passed_in = Learner(task, method, settings=settings).vary(**{key: second}, **decay)
         expected, found = given.replay_with_signals(steps), passed_in.replay_with_signals(steps)
         for column in expected:
             np.testing.assert_allclose(found[column], expected[column], err_msg=key)
@@ -103,6 +104,8 @@ def test_a_user_s_parameter_changes_too():
         ({"beta": [1, np.nan]}, "finite number"),
         ({"beta": []}, "finite number"),
         ({"beta": "high"}, "finite number"),
+        ({"beta": [1, 5]}, "give epsilon too"),
+        ({"epsilon": [0.1, 0.5]}, "give epsilon_decay too"),
         ({"planning": [1, 2.5, 4]}, "whole number"),
         ({"kernel_rate": [0.1, 0.2]}, "changes nothing with no perseveration"),
     ],

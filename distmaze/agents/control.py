@@ -167,7 +167,7 @@ class ControlRule(Rule):
         self.refresh(following)
         return highest_worth(self, self.q.offers, following)
 
-    def estimated_values(self) -> np.ndarray | None:
+    def table_of_estimates(self) -> np.ndarray | None:
         """`worth` as a table, with -inf for the actions that are not offered."""
         return self.q.offers.masked(self.q.values)
 
@@ -206,6 +206,7 @@ class ControlRule(Rule):
         self.exploring = 1.0 if self.starts_anywhere else self.decayed_epsilon()
 
     # From the loops' observations to the rule's states, and the order of things in a step.
+    # Below, `following` is an observation too.
 
     def state_at(self, observation: int) -> int:
         """The row of `self.q` that stands for the present moment."""
@@ -230,24 +231,30 @@ class ControlRule(Rule):
         if self.history >= 0 and self.task_offers.count[observation] > 1:
             self.choices.append(action)
 
-    def acting_chances(self, seen: int) -> np.ndarray:
+    def acting_chances(self, observation: int) -> np.ndarray:
         """The policy on an observation."""
-        return self.chances(self.enter(seen))
+        return self.chances(self.enter(observation))
 
-    def action_from_bits(self, seen: int, bits: np.uint64) -> int:
+    def action_from_bits(self, observation: int, bits: np.uint64) -> int:
         """Draw an action on an observation."""
-        return self.draw_action(self.enter(seen), bits)
+        return self.draw_action(self.enter(observation), bits)
+
+    def chance_of_drawn(self, observation: int, action: int) -> float:
+        """An epsilon-greedy draw works out no probabilities, so that is done here."""
+        if not self.has_options:
+            self.chances(observation)
+        return self.chance_buffer[action]
 
     def take_in_step(
-        self, seen: int, action: int, reward: float, following: int, ended: bool, ends_trial: bool
+        self, observation: int, action: int, reward: float, following: int, ended: bool, ends_trial: bool
     ) -> None:
         """Learn from a step, then forget, then update the choice kernel."""
-        state = seen
+        state = observation
         next_state = following
         closes_trial = False
         if self.has_options:
-            state = self.state_at(seen)
-            self.note_choice(seen, action)
+            state = self.state_at(observation)
+            self.note_choice(observation, action)
             next_state = self.enter(following)
             closes_trial = ends_trial and self.by_trial > 0
             if self.forgetting == 1:  # that leaves all actions tied
@@ -265,7 +272,7 @@ class ControlRule(Rule):
                 self.apply_forgetting(state, action)
             # At a rate of 1 the kernel only marks the last choice, which goes on in a probe too.
             if self.has_kernel and (self.learns or self.kernel_rate == 1):
-                move_towards_choice(self.kernel[seen], action, self.kernel_rate)
+                move_towards_choice(self.kernel[observation], action, self.kernel_rate)
 
     def apply_forgetting(self, state: int, action: int) -> None:
         """Apply both kinds of forgetting after a step."""
@@ -284,15 +291,15 @@ class ControlRule(Rule):
             self.reset_exploring()
         self.choices.state = 0
 
-    def step_values(self, seen: int, action: int, following: int) -> tuple[float, float]:
+    def values_around_step(self, observation: int, action: int, following: int) -> tuple[float, float]:
         """Look one step ahead, and then return to the moment of the choice."""
-        value = self.reported_value(self.enter(seen), action)
+        value = self.reported_value(self.enter(observation), action)
         history = self.choices.state
-        self.note_choice(seen, action)
+        self.note_choice(observation, action)
         future = self.reported_future(self.enter(following))
         self.choices.state = history
         if self.has_options:
-            self.acting_chances(seen)  # `chance_of_choice` reads them
+            self.acting_chances(observation)  # `chance_of_choice` reads them
         return value, future
 
     def apply_parameters(self, row: np.ndarray) -> None:
@@ -300,17 +307,18 @@ class ControlRule(Rule):
         set_declared_parameters(self, row)
         first_bias = len(row) - self.actions
         for action in range(self.actions):
-            self.bias[action] = row[first_bias + action]
+            if not np.isnan(row[first_bias + action]):
+                self.bias[action] = row[first_bias + action]
         if not self.starts_anywhere:
             self.reset_exploring()
 
-    def apply_offers(self, seen: int, offered: np.ndarray) -> None:
+    def apply_offers(self, observation: int, offered: np.ndarray) -> None:
         """Take new offers, and find the best action among them."""
-        self.task_offers.change(seen, offered)
+        self.task_offers.change(observation, offered)
         if self.history >= 0:
             self.choices.forget_offers()
         else:
-            self.q.rank(seen)
+            self.q.rank(observation)
 
     # The rest runs as plain Python.
 

@@ -1,5 +1,6 @@
 """A learning rule at work in a task."""
 
+import math
 from collections.abc import Mapping
 from copy import deepcopy
 from itertools import pairwise
@@ -73,6 +74,8 @@ class Learner(Agent):
         self.name = vars(family).get("name", family.__name__)
         if behaviour is not None and "epsilon" in parameters:
             raise DistmazeError(f"{self.name}: `epsilon` only shapes the default `behaviour`; leave one out")
+        if isinstance(parameters.get("params"), Mapping):
+            raise DistmazeError("`params` are a task's; give them to load_task, or to simulate")
         if settings is None:
             settings = derive(family, Settings().changed({"tabular": parameters}, self.name), self.task)
         elif parameters:
@@ -122,7 +125,9 @@ class Learner(Agent):
 
     def _parameter_rows(self) -> np.ndarray:
         """The present values of the parameters, and all those that are scheduled."""
-        return np.array([list(self.parameters.values()), *self.schedule.rows])
+        present = np.array(list(self.parameters.values()))
+        rows = np.array([present, *self.schedule.rows])
+        return np.where(np.isnan(rows), present, rows)
 
     def _copy(self) -> Self:
         """One that shares this learner's rule, until it is restarted or moved."""
@@ -162,18 +167,25 @@ class Learner(Agent):
         """Like `placed_in`, but moves this learner and makes no copy."""
         if self.rule.predicts:
             raise DistmazeError(f"{self.name} predicts one policy in one task; make a new Learner for another")
+        if not isinstance(settings, Settings | None):
+            raise DistmazeError("`settings` must be a Settings; to change a parameter, call `vary` on the placed agent")
         reveals_memory = bool(self.task.layout and self.task.layout.reveals_memory)
         task = finite(as_task(task, reveal_memory=reveals_memory))
         placement = Placement(task, self.placement.known)
         earlier = self.rule
+        changed = []
         if settings:
-            self.parameters = parameters_in_task(type(earlier), settings.tabular, placement.view.action_names)
+            parameters = parameters_in_task(type(earlier), settings.tabular, placement.view.action_names)
+            changed = [name for name, value in parameters.items() if value != self.parameters[name]]
+            if isinstance(earlier, ControlRule) and "history" in changed:
+                raise DistmazeError("tabular.history sets the rows of an agent's tables, so it cannot change later")
+            self.parameters = parameters
             self.settings = settings
             self.schedule = loops.no_schedule()
         self.task = task
         self.placement = placement
         self.rule = self._new_rule(type(earlier))
-        lifecycle.carry_over(earlier, self.rule)
+        lifecycle.carry_over(earlier, self.rule, left_out=changed)
         self._enter_task()
 
     def _take_over_from(self, visitor: Self) -> None:
@@ -258,7 +270,8 @@ class Learner(Agent):
         self.rule.after_steps()
         rows_used = self.schedule.rows[: self.schedule.trials[0]]
         if len(rows_used):
-            self.parameters = dict(zip(self.parameters, rows_used[-1].tolist(), strict=True))
+            latest = zip(self.parameters, rows_used[-1].tolist(), strict=True)
+            self.parameters = self.parameters | {name: value for name, value in latest if not math.isnan(value)}
 
     def _check_not_diverged(self) -> None:
         if self.rule.has_diverged():
@@ -271,8 +284,7 @@ class Learner(Agent):
         future = noted["future"]
         if self.rule.bootstraps_on_next_action:
             future = np.where(is_last, future, np.roll(noted["value"], -1))
-        by_trial = isinstance(self.rule, ControlRule) and self.rule.by_trial
-        has_no_future = ends_trial if by_trial else ended
+        has_no_future = ends_trial if self._goes_by_trial else ended
         return reward + np.where(has_no_future, 0, self._discounts(ends_trial | is_last) * future) - noted["value"]
 
     def _discounts(self, ends_trial: np.ndarray) -> np.ndarray | float:
@@ -284,7 +296,8 @@ class Learner(Agent):
             return float(discount)
         trials_ago = ends_trial[::-1].cumsum()[::-1]
         rows = np.minimum(self.schedule.trials[0] - trials_ago, len(self.schedule.rows) - 1)
-        return self.schedule.rows[rows, list(self.parameters).index("discount")]
+        scheduled = self.schedule.rows[rows, list(self.parameters).index("discount")]
+        return np.where(np.isnan(scheduled), float(discount), scheduled)
 
     def _simulate(self, steps: int, episodes: int) -> Table:
         log = self.logged(min(self.steps + steps, UNLIMITED), min(self.episodes + episodes, UNLIMITED))
@@ -293,6 +306,10 @@ class Learner(Agent):
 
     def _replay(self, table: Mapping[str, Any]) -> Table:
         seen, action, reward, following, ended, ends_trial, last = numbered_steps(self.task, table)
+        if ends_trial is None:
+            if self._goes_by_trial or len(self.schedule.rows) or type(self.rule).end_trial is not Rule.end_trial:
+                raise DistmazeError(f"in {self.task.name}, these steps do not show where trials end; add `ends_trial`")
+            ends_trial = ended
         steps = loops.Steps(
             seen=self.placement.rows[seen].astype(np.uint32),
             action=self.placement.columns[action].astype(np.uint64),
@@ -422,6 +439,11 @@ class Learner(Agent):
         """Whether its states are its last choices, and not observations."""
         return isinstance(self.rule, ControlRule) and self.rule.history >= 0
 
+    @property
+    def _goes_by_trial(self) -> bool:
+        """Whether no value passes from one trial to the next."""
+        return isinstance(self.rule, ControlRule) and self.rule.by_trial > 0
+
     def _in_task_order(self, table: np.ndarray) -> np.ndarray:
         if self._has_history:
             raise DistmazeError(f"{self.name}'s tables are by its last choices, not by observation; see learner.rule")
@@ -430,7 +452,7 @@ class Learner(Agent):
     @property
     def values(self) -> np.ndarray:
         """[observations] for prediction; [observations, actions] for control, with -inf where there is no action."""
-        estimates = self.rule.estimated_values()
+        estimates = self.rule.table_of_estimates()
         if estimates is None:
             raise DistmazeError(f"{self.name} has no table of values; what it keeps is in learner.rule")
         return self._in_task_order(estimates)
@@ -439,7 +461,7 @@ class Learner(Agent):
         """[observations, actions] equal probabilities for the best actions, or with no values the most probable."""
         if self.rule.predicts:
             raise DistmazeError(f"{self.name} is a prediction method, so it has no greedy policy")
-        estimates = self.rule.estimated_values()
+        estimates = self.rule.table_of_estimates()
         merit = np.asarray(self.behaviour_policy()) if estimates is None else self._in_task_order(estimates)
         return self.task.labelled(solver.greedy(merit))
 
@@ -483,13 +505,15 @@ class Learner(Agent):
         table["action"] = np.array(known.actions, object)[action]
         return table
 
-    def evaluate(self, task: str | Path | AnyTask | None = None, episodes: int | None = None) -> Performance:
+    def evaluate(self, task: str | Path | AnyTask | int | None = None, episodes: int | None = None) -> Performance:
         """The reward per episode of its greedy policy. It is exact, unless the task drifts or the rule has a history.
 
         Args:
-            task: Another task to try it in; by default its own.
+            task: Another task to try it in; by default its own. A number here is taken as `episodes`.
             episodes: How many episodes to sample where the result cannot be exact; by default `run.episodes`.
         """
+        if isinstance(task, int | np.integer):
+            return self.evaluate(episodes=int(task))
         learner = self if task is None else self.placed_in(task)
         episodes = self.settings.run.episodes if episodes is None else whole_number(episodes, "episodes", 2)
         if learner.is_exact:

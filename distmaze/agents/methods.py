@@ -97,7 +97,9 @@ class Method:
             return defined[wanted]
 
         kinds = " or ".join(f"distmaze.{base.__name__}" for base in bases)
-        if defined:
+        if isinstance(vars(module).get(wanted), type):
+            remedy = f"{wanted} is another kind of class, and a ChoiceModel can be given only to a fit"
+        elif defined:
             remedy = f"write {self.file}:CLASS; {suggest(wanted, defined)}"
         else:
             remedy = f"write `class MyAgent(distmaze.{bases[0].__name__}):`"
@@ -159,7 +161,7 @@ def _own_rule(method: Method) -> type[Rule]:
     rule: type[Rule] = method.own_class(Rule)
     with blaming(method.file):
         for key, one in rule.parameters().items():
-            if not one.low <= one.default <= one.high:
+            if not (one.optional or one.low <= one.default <= one.high):
                 raise ValueError(f"{key} is outside its range; write {Parameter.__name__}(default, low, high)")
     rule.__file__ = method.file  # type: ignore[attr-defined]
     return rule

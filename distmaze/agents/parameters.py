@@ -42,6 +42,10 @@ class Parameter:
         """The same parameter, for a rule that builds its tables from it."""
         return replace(self, constant=True)
 
+    def is_off(self, value: float) -> bool:
+        """Whether it is an option, and this value turns it off."""
+        return self.optional and value == self.default
+
     def accepts(self, value: float) -> bool:
         """Whether a value is within the range, or is the default."""
         return self.low <= value <= self.high or value == self.default

@@ -81,6 +81,10 @@ class PredictionRule(Rule):
         """Draw an action from the behaviour policy."""
         return int(np.int64(pick(self.cumulative_behaviour, seen, bits)))
 
+    def chance_of_drawn(self, seen: int, action: int) -> float:
+        """Under the behaviour policy."""
+        return self.acting_chances(seen)[action]
+
     def worth(self, seen: int, action: int) -> float:
         """V(seen), whatever the action."""
         return self.v[seen]
@@ -94,7 +98,7 @@ class PredictionRule(Rule):
             for seen in range(self.observations):
                 self.v[seen] = self.new_v[seen]
 
-    def estimated_values(self) -> np.ndarray:
+    def table_of_estimates(self) -> np.ndarray:
         """A copy of V."""
         return self.v.copy()
 

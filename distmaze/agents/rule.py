@@ -18,6 +18,14 @@ from distmaze.world.task import Task
 Given = Mapping[str, Any]  # `tabular` settings by their names, such as {"epsilon": 0.1}
 _MOST_BYTES = 2 * 2**30
 
+# The attributes that a rule is given when it starts. They are not part of what it learns.
+GIVEN_TO_A_RULE = (
+    "observations", "actions", "action_names", "offered", "time_limit", "given_parameters", "task_view", "task_offers",
+    "chance_buffer", "acting_stream", "learning_stream",
+)  # fmt: skip
+# Every rule has these too, but distmaze never reads them from a user's rule, which may use the names as it likes.
+FREE_FOR_USERS = ("baseline", "random", "require")
+
 
 class TaskView(NamedTuple):
     """A task as a rule sees it, with observations and actions numbered in the order in which the rule met them."""
@@ -89,6 +97,13 @@ class Rule:
     draws_at_limit = True  # whether a time limit bootstraps from a drawn action, or else from the policy's mean
     logs_planning = True  # whether a planner keeps a list of its latest updates
 
+    def __init_subclass__(cls) -> None:
+        """Refuse a parameter that would hide something that every rule has."""
+        for name, value in vars(cls).items():
+            is_taken = name in GIVEN_TO_A_RULE or (hasattr(Rule, name) and name not in FREE_FOR_USERS)
+            if isinstance(value, Parameter) and is_taken:
+                raise DistmazeError(f"{cls.__name__}: every rule has a `{name}`; give your parameter another name")
+
     # What a rule defines.
 
     def start(self) -> None:
@@ -133,14 +148,14 @@ class Rule:
     def acting_chances(self, seen: int) -> np.ndarray:
         """The probabilities that are acted on: those of the offered actions, scaled to sum to 1."""
         chances = self.chances(seen)
-        if len(chances) != self.actions:
+        if chances is None or len(chances) != self.actions:
             raise ValueError("chances() must return one number for each action")
         acting = self.chance_buffer
         total = 0.0
         total_on_offer = 0.0
         for action in range(self.actions):
             total += chances[action] if chances[action] >= 0 else np.nan
-            acting[action] = chances[action] * self.task_offers.offered[seen, action]
+            acting[action] = chances[action] * self.offered[seen, action]
             total_on_offer += acting[action]
         if not (abs(total - 1) < 1e-6 and total_on_offer > 0):
             raise ValueError("chances() must return numbers from 0 that sum to 1, with some for an offered action")
@@ -151,6 +166,10 @@ class Rule:
     def action_from_bits(self, seen: int, bits: np.uint64) -> int:
         """Draw an action, given 64 random bits."""
         return draw_from(self.acting_chances(seen), bits)
+
+    def chance_of_drawn(self, seen: int, action: int) -> float:
+        """The probability of the action that has just been drawn. `chances` may be random, so it is not asked again."""
+        return self.chance_buffer[action]
 
     def take_in_step(
         self, seen: int, action: int, reward: float, following: int, ended: bool, ends_trial: bool
@@ -166,7 +185,7 @@ class Rule:
         if self.learns:
             self.end_episode()
 
-    def step_values(self, seen: int, action: int, following: int) -> tuple[float, float]:
+    def values_around_step(self, seen: int, action: int, following: int) -> tuple[float, float]:
         """Before a step is learned from: the value of the action taken, and the value of what follows."""
         return self.worth(seen, action), highest_worth(self, self.task_offers, following)
 
@@ -175,7 +194,7 @@ class Rule:
         return 0
 
     def apply_parameters(self, row: np.ndarray) -> None:
-        """Take new values of all the parameters, in the order of `parameters_in`."""
+        """Take new values of the parameters, in the order of `parameters_in`. NaN leaves a parameter as it is."""
         set_declared_parameters(self, row)
 
     def apply_offers(self, seen: int, offered: np.ndarray) -> None:
@@ -193,7 +212,7 @@ class Rule:
     def after_steps(self) -> None:
         """Called after each call of a compiled loop, for work that numba cannot do."""
 
-    def estimated_values(self) -> np.ndarray | None:
+    def table_of_estimates(self) -> np.ndarray | None:
         """Its table of values, if it has one: [observations, actions], or for prediction [observations]."""
         return None
 
@@ -246,7 +265,7 @@ def highest_worth(rule: Any, offers: Offers, seen: int) -> float:
 def set_declared_parameters(rule: Any, row: np.ndarray) -> None:
     """Set each declared parameter from the start of a row of numbers."""
     for name, value in zip(type(rule).parameters(), row.tolist(), strict=False):
-        if isinstance(getattr(rule, name), float):  # a user's `start` may have made something else of it
+        if not np.isnan(value):
             setattr(rule, name, value)
 
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from distmaze.errors import DistmazeError
-from distmaze.settings import Settings, flatten
+from distmaze.errors import DistmazeError, at
+from distmaze.settings import Settings, flatten, in_words
 from distmaze.world.loading import AnyTask, finite, task_for
 from distmaze.world.task import Task
 
@@ -105,7 +105,7 @@ class TaskVariants:
             raise DistmazeError(f"{task.name}: has no parameters; they are listed under [params] in a task file")
         self._text = task.text
         self._built: dict[str, Task] = {}
-        settings = Settings().changed(task.as_settings()).changed({"task.name": task.name})
+        settings = Settings().changed(task.as_settings()).changed({"task.name": task.name, "task.source": task.name})
 
         # The file's time limit may depend on a parameter, so the task's is kept only if it replaced the file's.
         self._settings = settings.without({"task.steps"})
@@ -118,5 +118,6 @@ class TaskVariants:
         key = repr(params)
         if key not in self._built:
             settings = self._settings.changed({"task.params": params}, "params")
-            self._built[key] = finite(task_for(settings, text=self._text))
+            with at(f"with {in_words(params)}" if params else "params"):
+                self._built[key] = finite(task_for(settings, text=self._text))
         return self._built[key]

@@ -101,10 +101,10 @@ class BatchedReplay:
         rows = self._all_parameters(values)
         chances = np.empty((len(rows), self._choices))
         if self._starts_each_point:
+            unchanged = np.full((1, rows.shape[1]), np.nan)  # `start` has had the values, and may have altered them
             for point, row in enumerate(rows):
-                rule = self._started(row, seed)
-                self._save_start(rule)
-                self._replay_each(self._as_start_left_them(rule, row)[None], chances[point : point + 1])
+                self._save_start(self._started(row, seed))
+                self._replay_each(unchanged, chances[point : point + 1])
             return chances
         if seed != self._seed_of_start:
             self._save_start(self._started(self._usual, seed))
@@ -130,11 +130,6 @@ class BatchedReplay:
         """Keep a rule's state as the one that each replay begins from."""
         self._record.load(rule)
         self._start[:] = self._record.words
-
-    def _as_start_left_them(self, rule: Rule, row: np.ndarray) -> np.ndarray:
-        """A user's `start` may have changed a parameter, for example to cap it."""
-        held = [getattr(rule, name, None) for name in self._names]
-        return np.array([now if isinstance(now, float) else given for now, given in zip(held, row, strict=True)])
 
 
 def _in_all_tasks(learner: Learner, stretches: Sequence[Stretch]) -> Learner:

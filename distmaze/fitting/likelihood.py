@@ -86,9 +86,10 @@ class Likelihood:
     def _keep_batched_if_right(self, values: np.ndarray) -> bool:
         """Whether the batched replay gives what the plain one does here. If not, it is no longer used.
 
-        A change of task may do more to a rule than change its offers, and then they differ.
+        A change of task may do more to a rule than change its offers, and a user's rule may do anything.
         """
-        if self._batched is None or len(self._stretches) == 1:
+        may_differ = len(self._stretches) > 1 or is_own(self.model.method.family)
+        if self._batched is None or not may_differ:
             return True
         agrees = np.allclose(self._chances(values[None], 0), self._plain_chances(values, 0), rtol=1e-8, atol=0)
         if not agrees:

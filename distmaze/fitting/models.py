@@ -61,7 +61,7 @@ class Model:
         declared = family.parameters()
         fixed = {}
         for name, value in parameter_values(family, self.settings.tabular).items():
-            is_off = name in declared and declared[name].optional and value == declared[name].default
+            is_off = name in declared and declared[name].is_off(value)
             if family.uses(name.lower()) and name not in self.free and not is_off:
                 fixed[name] = value
         return fixed

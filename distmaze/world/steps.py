@@ -1,11 +1,12 @@
 """The table of steps: what an agent of any kind did, with one row per step."""
 
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from distmaze.errors import DistmazeError
+from distmaze.errors import DistmazeError, suggest
 from distmaze.world.task import Task, matching
 
 _NEEDED = ("episode", "observation", "action", "reward", "next_observation", "ended")
@@ -19,7 +20,7 @@ class NumberedSteps(NamedTuple):
     reward: np.ndarray
     next_observation: np.ndarray
     ended: np.ndarray  # the episode ended, and not by its time limit
-    ends_trial: np.ndarray
+    ends_trial: np.ndarray | None  # None if the table has no such column, and the task does not settle it
     is_last: np.ndarray  # of its episode, for any reason
 
 
@@ -53,39 +54,111 @@ def step_table(
 
 def numbered_steps(task: Task, table: Mapping[str, Any]) -> NumberedSteps:
     """Read a table of steps, and refuse any row that could not be a step of `task`."""
-    try:
-        columns = np.broadcast_arrays(*(np.asarray(table[name]) for name in _NEEDED))
-        episode, observation, action_name, reward, following, ended = columns
-        action = matching(action_name.astype(str).tolist(), task.actions)
-        reward = reward.astype(float)
-        known = range(task.observations)
-        valid = np.isin(observation, known) & np.isin(following, known) & (action >= 0)
-    except KeyError, IndexError, TypeError, ValueError:
-        raise DistmazeError(f"a table of steps has the columns {', '.join(_NEEDED)}, as `simulate` gives") from None
+    columns = _columns_of(table)
+    observation = _observations(task, columns, "observation")
+    following = _observations(task, columns, "next_observation")
+    if task.layout and "chamber" in columns:
+        chambers = task.observation_labels()["chamber"][observation]
+        is_elsewhere = chambers != columns["chamber"].astype(str)
+        _refuse_rows(is_elsewhere, f"its observation is not in that chamber in {task.name}; use the task that gave it")
+    action = _actions(task, columns["action"], observation)
+    reward = _numbers(columns["reward"])
+    _refuse_rows(~np.isfinite(reward), "its reward is not a finite number; write 0 for no reward")
 
-    # Only the rows that are valid so far can be looked up in the task.
-    if task.layout and "chamber" in table:  # an observation's number means another chamber in another task
-        expected = task.observation_labels()["chamber"][observation[valid].astype(int)]
-        valid[valid] = expected == np.asarray(table["chamber"]).astype(str)[valid]
-    valid[valid] = task.model.offered[observation[valid].astype(int), action[valid]]
-
-    is_last = ended.astype(bool)
-    is_last[:-1] |= episode[1:] != episode[:-1]
+    ended = _flags(columns, "ended")
+    is_last = ended.copy()
+    is_last[:-1] |= columns["episode"][1:] != columns["episode"][:-1]
     is_last[-1:] = True
+    _check_episodes(task, columns, is_last)
+
+    if "ends_trial" in columns:
+        ends_trial: np.ndarray | None = _flags(columns, "ends_trial")
+    else:
+        ends_trial = _ends_of_trials(task, observation, action, following, ended)
+    return NumberedSteps(observation, action, reward, following, ended, ends_trial, is_last)
+
+
+def _columns_of(table: Any) -> dict[str, np.ndarray]:
+    """The columns that are read. One value stands for a whole column of that value."""
+    if not isinstance(table, Mapping) and not hasattr(table, "columns"):
+        raise DistmazeError("a table of steps is a dict of columns or a data frame, as `simulate` returns")
+    missing = [name for name in _NEEDED if name not in table]
+    if missing:
+        raise DistmazeError(f"the table of steps lacks {', '.join(missing)}; it needs the columns {', '.join(_NEEDED)}")
+    names = [name for name in (*_NEEDED, "ends_trial", "chamber", "step") if name in table]
+    try:
+        arrays = np.broadcast_arrays(*(np.atleast_1d(table[name]) for name in names))
+    except ValueError:
+        arrays = ()
+    if not arrays or arrays[0].ndim != 1:
+        raise DistmazeError("the table's columns differ in length; give each a value for every step")
+    return dict(zip(names, arrays, strict=True))
+
+
+def _refuse_rows(is_wrong: np.ndarray, complaint: str) -> None:
+    if is_wrong.any():
+        raise DistmazeError(f"row {is_wrong.argmax()} of the table: {complaint}")
+
+
+def _numbers(column: np.ndarray) -> np.ndarray:
+    """With NaN for what is not a number."""
+    if column.dtype.kind in "biuf":
+        return column.astype(float)
+    return np.array([cell if isinstance(cell, Real | np.bool_) else np.nan for cell in column.tolist()], float)
+
+
+def _flags(columns: Mapping[str, np.ndarray], name: str) -> np.ndarray:
+    numbers = _numbers(columns[name])
+    _refuse_rows((numbers != 0) & (numbers != 1), f"`{name}` must be True or False, or 1 or 0, and not text")
+    return numbers == 1
+
+
+def _observations(task: Task, columns: Mapping[str, np.ndarray], name: str) -> np.ndarray:
+    numbers = _numbers(columns[name])
+    is_known = np.isin(numbers, np.arange(task.observations))
+    _refuse_rows(~is_known, f"`{name}` must be a number from 0 to {task.observations - 1} in {task.name}")
+    return numbers.astype(int)
+
+
+def _actions(task: Task, column: np.ndarray, observation: np.ndarray) -> np.ndarray:
+    names = column.astype(str).tolist()
+    action = matching(names, task.actions)
+    if (action < 0).any():
+        unknown = names[action.argmin()]
+        _refuse_rows(action < 0, f"{task.name} has no action '{unknown[:60]}'; {suggest(unknown, task.actions)}")
+    is_offered = task.model.offered[observation, action]
+    _refuse_rows(~is_offered, f"{task.name} does not offer its action there; use the task that gave it")
+    return action
+
+
+def _check_episodes(task: Task, columns: Mapping[str, np.ndarray], is_last: np.ndarray) -> None:
     rows = np.arange(len(is_last))
     is_first = np.roll(is_last, 1)
     episode_start = np.maximum.accumulate(np.where(is_first, rows, 0))
-    valid &= np.isfinite(reward) & (rows - episode_start < task.steps)
-    if not valid.all():
-        raise DistmazeError(
-            f"row {valid.argmin()} of the table is no step of {task.name}; replay it in the task that gave it"
-        )
-    return NumberedSteps(
-        observation=observation.astype(int),
-        action=action,
-        reward=reward,
-        next_observation=following.astype(int),
-        ended=ended.astype(bool),
-        ends_trial=np.array(table.get("ends_trial", ended), bool),
-        is_last=is_last,
-    )
+    is_past_limit = rows - episode_start >= task.steps
+    _refuse_rows(is_past_limit, f"its episode is longer than the {task.steps} steps that {task.name} allows")
+    if "step" in columns:
+        step = _numbers(columns["step"])
+        goes_back = (step <= np.roll(step, 1)) & ~is_first
+        _refuse_rows(goes_back, "`step` does not rise within its episode; sort the rows, and number each episode once")
+
+
+def _ends_of_trials(
+    task: Task, observation: np.ndarray, action: np.ndarray, following: np.ndarray, ended: np.ndarray
+) -> np.ndarray | None:
+    """Which steps end a trial, if each step's observations and action settle that in this task."""
+    model = task.model
+    shape = (task.observations, model.actions, task.observations)
+    outcomes = slice(model.first[-2])  # the rest are the draw of the first state
+    state, outcome_action = np.divmod(model.rows[outcomes], model.actions)
+    arrival = model.observation[model.state[outcomes]]
+    transitions = np.ravel_multi_index((model.observation[state], outcome_action, arrival), shape)
+    goes_on = ~model.ends[outcomes]
+    closes = model.ends_trial[outcomes]
+
+    taken = np.ravel_multi_index((observation, action, following), shape)
+    may_close = np.isin(taken, transitions[goes_on & closes])
+    may_not = np.isin(taken, transitions[goes_on & ~closes])
+    if (may_close & may_not & ~ended).any():
+        return None
+    return ended | may_close

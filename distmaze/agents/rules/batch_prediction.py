@@ -32,7 +32,7 @@ class BatchTD(PredictionRule):
         """Make room for more targets."""
         self.targets.sum_up()
 
-    def estimated_values(self) -> np.ndarray:
+    def table_of_estimates(self) -> np.ndarray:
         """The values at which the batch settles."""
         return self.targets.settle(self.v)
 
@@ -69,6 +69,6 @@ class BatchMonteCarlo(PredictionRule):
         """Make room for more targets."""
         self.targets.sum_up()
 
-    def estimated_values(self) -> np.ndarray:
+    def table_of_estimates(self) -> np.ndarray:
         """The values at which the batch settles."""
         return self.targets.settle(self.v)

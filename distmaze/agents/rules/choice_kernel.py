@@ -28,5 +28,5 @@ class ChoiceKernel(ControlRule):
         """It has no values."""
         return np.nan
 
-    def estimated_values(self) -> None:
+    def table_of_estimates(self) -> None:
         """It has none."""

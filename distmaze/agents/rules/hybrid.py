@@ -128,7 +128,7 @@ class Hybrid(ControlRule):
         """So far."""
         return self.model.planning_updates
 
-    def estimated_values(self) -> np.ndarray:
+    def table_of_estimates(self) -> np.ndarray:
         """The mixture, as a table."""
         return self.q.offers.masked(self.weight * self.planner.values + (1 - self.weight) * self.q.values)
 

@@ -114,7 +114,7 @@ class SuccessorDyna(ControlRule):
         """So far."""
         return self.model.planning_updates
 
-    def estimated_values(self) -> np.ndarray:
+    def table_of_estimates(self) -> np.ndarray:
         """Q for all states."""
         return self.q.offers.masked((self.successors @ self.weights).reshape(self.q.values.shape))
 

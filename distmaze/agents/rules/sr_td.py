@@ -80,7 +80,7 @@ class SuccessorTD(ControlRule):
         """V(s')."""
         return self.value(following)
 
-    def estimated_values(self) -> np.ndarray:
+    def table_of_estimates(self) -> np.ndarray:
         """Q for all states."""
         return self.q.offers.masked(self.model.action_values(self.successors @ self.weights, self.discount))
 

@@ -1,6 +1,6 @@
 """Starting a rule, copying what it has learned into another, and saving it."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from copy import deepcopy
 from typing import Any, NamedTuple
 
@@ -10,15 +10,16 @@ from scipy import sparse
 from distmaze.agents.methods import blaming
 from distmaze.agents.parts.offers import Offers
 from distmaze.agents.parts.part import Part
-from distmaze.agents.rule import Rule, TaskView
+from distmaze.agents.rule import FREE_FOR_USERS, GIVEN_TO_A_RULE, Rule, TaskView
 from distmaze.agents.running.record import is_own
 from distmaze.agents.running.runner import file_of
 from distmaze.errors import DistmazeError
 from distmaze.world.sampling import generator, new_stream
 
-# What every rule is given or is asked for. A user's rule may do as it likes with the two that only it reads.
-_GIVEN = frozenset(Rule.__annotations__) - {"name", "fitted", "unused", "baseline"}
-_RESERVED = (_GIVEN | {"learns", "draws_at_limit"}) - {"offered", "time_limit", "action_names"}
+# A user's rule may change these, though it is given them.
+_MAY_BE_REPLACED = ("offered", "time_limit", "action_names")
+# And it may use these names for its own attributes, since distmaze does not look them up on a started rule.
+_MAY_BE_HIDDEN = (*FREE_FOR_USERS, "fitted", "unused", "parameters", "uses", "start")
 
 # No log could hold an action drawn at a time limit, and nobody reads a fitted rule's list of planning updates.
 FOR_FITTING = {"draws_at_limit": False, "logs_planning": False}
@@ -45,14 +46,15 @@ class Streams(NamedTuple):
 def given_to(view: TaskView) -> dict[str, Any]:
     """The attributes that tell a rule about its task."""
     observations, actions = view.offered.shape
+    offers = Offers(view.offered)
     return {
         "observations": observations,
         "actions": actions,
         "action_names": view.action_names,
-        "offered": view.offered,
+        "offered": offers.offered,
         "time_limit": view.model.steps,
         "task_view": view,
-        "task_offers": Offers(view.offered),
+        "task_offers": offers,
         "chance_buffer": np.zeros(actions),
     }
 
@@ -79,17 +81,19 @@ def start_rule(
     with blaming(file_of(family)):
         rule.start()
         if is_own(family):
-            _check_names(rule, given, parameters)
+            _check_names(rule, given)
     return rule
 
 
-def _check_names(rule: Rule, given: Mapping[str, Any], parameters: Mapping[str, float]) -> None:
-    """Refuse a user's rule that keeps something of its own under a name that the loops rely on."""
+def _check_names(rule: Rule, given: Mapping[str, Any]) -> None:
+    """Refuse a user's rule that keeps something of its own under a name that distmaze relies on."""
     for name, value in vars(rule).items():
-        if name not in _RESERVED and not (name in parameters and name in _GIVEN):
-            continue
-        is_as_given = name in given and (value is given[name] or np.array_equal(value, given[name]))
-        if name in parameters or not is_as_given:
+        if name in given:
+            is_as_given = value is given[name] or np.array_equal(value, given[name])
+            clashes = not (is_as_given or name in _MAY_BE_REPLACED)
+        else:
+            clashes = hasattr(Rule, name) and name not in _MAY_BE_HIDDEN
+        if clashes:
             raise ValueError(f"every rule has a `{name}`, which distmaze sets; give yours another name")
 
 
@@ -101,21 +105,19 @@ def enter_task(rule: Rule, rows: np.ndarray) -> None:
 
 
 def learned_attributes(holder: Rule | Part) -> dict[str, Any]:
-    """What a rule or a part holds, other than its parameters and what it was told about the task."""
-    left_out: set[str] = set()
-    if isinstance(holder, Rule):
-        left_out = {*_GIVEN, *holder.parameters()}
-    return {
-        name: value for name, value in vars(holder).items() if name not in left_out and not isinstance(value, Offers)
-    }
+    """What a rule or a part holds, other than what it was given. A rule may change its parameters, so they count."""
+    given = GIVEN_TO_A_RULE if isinstance(holder, Rule) else ()
+    return {name: value for name, value in vars(holder).items() if name not in given}
 
 
-def carry_over(old: Rule | Part, new: Rule | Part) -> None:
+def carry_over(old: Rule | Part, new: Rule | Part, left_out: Container[str] = ()) -> None:
     """Copy what `old` has learned into `new`, which has just started in another task.
 
     Observations keep their numbers, so an old table is the top left corner of the new one.
     """
     for name, learned in learned_attributes(old).items():
+        if name in left_out or isinstance(learned, Offers):
+            continue
         fresh = getattr(new, name, None)
         if isinstance(learned, Part) and isinstance(fresh, Part):
             carry_over(learned, fresh)

@@ -60,7 +60,7 @@ def _begin_trial(rule: Any, schedule: Schedule) -> None:
 
 @portable
 def _note_signals(entry: Any, rule: Any, seen: int, action: int, following: int) -> None:
-    entry["value"], entry["future"] = rule.step_values(seen, action, following)
+    entry["value"], entry["future"] = rule.values_around_step(seen, action, following)
     entry["updates"] = rule.count_planning_updates()
 
 
@@ -113,7 +113,7 @@ def simulate(
                 entry["step"] = length
                 entry["state"] = state
                 entry["outcome"] = outcome
-                entry["chance"] = rule.acting_chances(seen)[action]
+                entry["chance"] = rule.chance_of_drawn(seen, action)
                 _note_signals(entry, rule, seen, action, following)
                 logged += 1
 

@@ -88,7 +88,7 @@ class Record:
             word = self._size
             if isinstance(value, FunctionType):
                 methods[name] = value
-            elif isinstance(holder, Rule) and name in holder.compiled_in:
+            elif isinstance(holder, Rule) and name in type(holder).compiled_in:
                 fields[name] = Field(word - start, numba.boolean, bool(value))
             elif isinstance(value, _NUMBERS):
                 is_float = isinstance(value, _FLOATS)

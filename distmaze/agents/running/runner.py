@@ -80,12 +80,13 @@ class Runner:
 
     def _run_own(self, loop: Any, arguments: tuple[Any, ...]) -> None:
         """Compiled code cannot name the line at fault, so after an error Python goes over the same ground."""
-        counters = _counters_in(arguments)
+        counters = [self._rule.acting_stream, self._rule.learning_stream, *_counters_in(arguments)]
         rule_before, counters_before = deepcopy((_own_state(self._rule), counters))
         try:
             self._run_compiled(loop, arguments)
             return
-        except Exception:
+        except Exception as error:
+            self.why_slow = f"compiled, it stopped with: {error}"
             vars(self._rule).update(rule_before)
             for counter, before in zip(counters, counters_before, strict=True):
                 counter[...] = before
@@ -94,14 +95,20 @@ class Runner:
 
 
 def _own_state(rule: Rule) -> dict[str, Any]:
-    """All but the task, which is large and does not change."""
-    return {name: value for name, value in vars(rule).items() if name != "task_view"}
+    """All but the task, which does not change, and the random streams, which the learner holds too."""
+    left_out = ("task_view", "acting_stream", "learning_stream")
+    return {name: value for name, value in vars(rule).items() if name not in left_out}
 
 
 def _counters_in(arguments: tuple[Any, ...]) -> list[np.ndarray]:
-    """The arguments that a loop advances: its random stream, its totals and its count of trials."""
-    counters = [one for one in arguments if isinstance(one, np.ndarray) and one.size == 1]
-    return counters + [one.trials for one in arguments if isinstance(one, loops.Schedule)]
+    """The arguments that a loop advances, and does not simply overwrite."""
+    counters = []
+    for argument in arguments:
+        if isinstance(argument, loops.Schedule):
+            counters.append(argument.trials)
+        elif isinstance(argument, np.ndarray) and argument.dtype in (loops.TOTALS, np.uint64):  # or a random stream
+            counters.append(argument)
+    return counters
 
 
 def file_of(family: type[Rule]) -> str:
@@ -133,11 +140,14 @@ def _checked(rule: Rule, class_state: Hashable) -> Check:
 def _check(rule: Rule) -> Check:
     """Run copies of a user's rule for a few episodes: twice as plain Python, and once compiled."""
     file = file_of(type(rule))
+    _check_signatures(rule, file)
     used = deepcopy(rule)
     expected = _short_run(rule, partial(_run_in_python, loops.simulate, used))
     again = _short_run(rule, partial(_run_in_python, loops.simulate, deepcopy(rule)))
     if (again != expected).any():
-        raise DistmazeError(f"{file}: two runs from one seed differ; draw with self.random(), and keep all in self")
+        raise DistmazeError(
+            f"{file}: two runs from one seed differ; draw with self.random(), and keep what it learns in attributes"
+        )
 
     fractions = tuple(name for name in vars(used) if _became_a_fraction(getattr(rule, name, None), getattr(used, name)))
     compiled = deepcopy(rule)
@@ -152,6 +162,15 @@ def _check(rule: Rule) -> Check:
     if not np.allclose(found, expected, rtol=0, atol=1e-9):
         return Check(fractions, "compiled, it chooses differently")
     return Check(fractions)
+
+
+def _check_signatures(rule: Rule, file: str) -> None:
+    for name in ("chances", "learn", "worth", "end_trial", "end_episode"):
+        arguments = list(inspect.signature(getattr(Rule, name)).parameters)
+        try:
+            inspect.signature(getattr(rule, name)).bind(*arguments[1:])
+        except TypeError:
+            raise DistmazeError(f"{file}: write the method as `def {name}({', '.join(arguments)}):`") from None
 
 
 def _short_run(rule: Rule, simulate: Callable[..., None]) -> np.ndarray:

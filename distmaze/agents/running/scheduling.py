@@ -1,5 +1,6 @@
 """Parameters that change from one trial to the next."""
 
+import dis
 from collections.abc import Mapping
 from types import FunctionType
 
@@ -7,60 +8,65 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from distmaze.agents.configuring import checked_value
+from distmaze.agents.control import ControlRule
 from distmaze.agents.parameters import Parameter
+from distmaze.agents.prediction import PredictionRule
 from distmaze.agents.rule import Rule
 from distmaze.agents.running.record import is_own
 from distmaze.agents.tabular import STEP_SIZE
-from distmaze.errors import DistmazeError, suggest
+from distmaze.errors import DistmazeError, at, suggest
 
 
-def rows_by_trial(rule: Rule, usual: Mapping[str, float], changes: Mapping[str, ArrayLike]) -> np.ndarray:
-    """[trials, parameters] the `usual` values, with each of `changes` in its parameter's column.
+def rows_by_trial(rule: Rule, present: Mapping[str, float], changes: Mapping[str, ArrayLike]) -> np.ndarray:
+    """[trials, parameters] each of `changes` in its parameter's column, and NaN in the other columns.
 
     A change is a list with a value for each trial, or one number. A shorter list keeps its last value.
     """
     family = type(rule)
     declared = family.parameters_in(rule.task_view.action_names)
-    spelling = {name.lower(): name for name in declared if family.uses(name.lower())}
+    spellings = {name.lower(): name for name in declared if family.uses(name.lower())}
     columns = {}
-    for key, given in changes.items():
-        name = spelling.get(str(key).lower())
-        if name is None:
-            raise DistmazeError(f"vary: the rule does not use '{key}'; {suggest(str(key), spelling)}")
-        _check_can_change(rule, name, declared[name])
-        columns[name] = _checked_values(name, declared[name], given)
+    with at("vary"):
+        for key, given in changes.items():
+            if key.lower() not in spellings:
+                raise DistmazeError(f"the rule does not use '{key}'; {suggest(key, spellings)}")
+            name = spellings[key.lower()]
+            _check_can_change(family, name, declared[name])
+            columns[name] = _checked_values(name, declared[name], given)
+        if isinstance(rule, ControlRule | PredictionRule):
+            _check_takes_effect(rule, declared, present, columns)
 
     trials = max(map(len, columns.values()))
-    rows = np.tile(list(usual.values()), (trials, 1))
-    for number, name in enumerate(usual):
+    rows = np.full((trials, len(present)), np.nan)
+    for number, name in enumerate(present):
         if name in columns:
             rows[:, number] = np.pad(columns[name], (0, trials - len(columns[name])), mode="edge")
-
-    chosen = {name.lower(): rows[:, number].max() for number, name in enumerate(usual)}
-    for name, parameter in declared.items():
-        if parameter.optional and name not in columns and usual[name] == parameter.default:
-            del chosen[name.lower()]
-    for key, cause in family.switched_off(chosen).items():
-        if key in map(str.lower, columns):
-            raise DistmazeError(f"vary: {key} changes nothing {cause}")
     return rows
 
 
-def _check_can_change(rule: Rule, name: str, parameter: Parameter) -> None:
-    is_changed_by_start = not isinstance(getattr(rule, name, 0.0), float)
-    if parameter.constant or is_changed_by_start or _is_read_only_by_start(type(rule), name):
+def _check_can_change(family: type[Rule], name: str, parameter: Parameter) -> None:
+    readers, writers = _methods_that_use(family, name) if is_own(family) else (set(), set())
+    if writers:
+        raise DistmazeError(f"the rule's `{min(writers)}` sets self.{name} itself; keep that value under another name")
+    if parameter.constant or readers == {"start"}:
         raise DistmazeError(
-            f"vary: {name} is read when the rule starts, so it cannot change between trials; "
-            "give it when the agent is made"
+            f"{name} is read when the rule starts, so it cannot change between trials; give it when the agent is made"
         )
 
 
-def _is_read_only_by_start(family: type[Rule], name: str) -> bool:
-    if not is_own(family):
-        return False
-    methods = {key: getattr(family, key) for key in dir(family)}
-    readers = [key for key, one in methods.items() if isinstance(one, FunctionType) and name in one.__code__.co_names]
-    return readers == ["start"]
+def _methods_that_use(family: type[Rule], attribute: str) -> tuple[set[str], set[str]]:
+    """The names of a rule's methods that read an attribute, and of those that assign to it."""
+    readers = set()
+    writers = set()
+    for name in dir(family):
+        method = getattr(family, name)
+        if isinstance(method, FunctionType):
+            operations = {step.opname for step in dis.get_instructions(method) if step.argval == attribute}
+            if "LOAD_ATTR" in operations:
+                readers.add(name)
+            if "STORE_ATTR" in operations:
+                writers.add(name)
+    return readers, writers
 
 
 def _checked_values(name: str, parameter: Parameter, given: ArrayLike) -> np.ndarray:
@@ -69,9 +75,31 @@ def _checked_values(name: str, parameter: Parameter, given: ArrayLike) -> np.nda
     except TypeError, ValueError:
         values = np.zeros(0)
     if values.ndim != 1 or not len(values) or not np.isfinite(values).all():
-        raise DistmazeError(f"vary: {name} must be a finite number, or a list with one for each trial")
-    for value in (values.min(), values.max(), *values[values % 1 != 0][:1]):
-        checked_value(f"vary: {name}", parameter, float(value))
+        raise DistmazeError(f"{name} must be a finite number, or a list with one for each trial")
+    for value in np.unique(values).tolist():
+        checked_value(name, parameter, value)
     if parameter is STEP_SIZE and values.min() == 0:
-        raise DistmazeError(f"vary: {name} must be above 0")
+        raise DistmazeError(f"{name} must be above 0")
     return values
+
+
+def _check_takes_effect(
+    rule: Rule, declared: Mapping[str, Parameter], present: Mapping[str, float], columns: Mapping[str, np.ndarray]
+) -> None:
+    """Refuse values that the parameters which are not being changed would hide, in whole or in part."""
+    chosen = {name: value for name, value in present.items() if not declared[name].is_off(value)}
+    chosen |= {name: float(np.abs(values).max()) for name, values in columns.items()}
+    for name, cause in rule.switched_off(chosen).items():
+        if name in columns:
+            raise DistmazeError(f"{name} changes nothing {cause}")
+
+    # When an agent is made, giving the first of each pair turns off the default of the second.
+    companions = [("step_size", "step_decay"), ("epsilon", "epsilon_decay")]
+    if present.get("beta") == np.inf:
+        companions.append(("beta", "epsilon"))
+    for name, companion in companions:
+        if name in columns and companion not in columns and present.get(companion):
+            raise DistmazeError(
+                f"{name} would act beside the agent's {companion} of {present[companion]:g}; "
+                f"give {companion} too, as that or as 0"
+            )

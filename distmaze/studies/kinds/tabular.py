@@ -136,7 +136,7 @@ class _Training(Training):
         learner = self._learner
         if not learner.is_exact:
             return {}
-        action_values = learner.rule.estimated_values()
+        action_values = learner.rule.table_of_estimates()
         value = np.zeros(learner.task.observations) if action_values is None else action_values.max(axis=1)
         return {"policy": np.asarray(learner.greedy_policy()), "value": value} | learner.maps()
 
