@@ -1,5 +1,6 @@
 """Choice models: what they are given, what is refused, and their numbers against exact ones."""
 
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from distmaze.fitting.peeking import check_for_peeking
 from distmaze.fitting.plan import make_plan
 from distmaze.fitting.simulated_trials import as_animal
 from distmaze.fitting.simulation import Simulation
+from distmaze.fitting.simulation_jobs import simulated
 
 pytestmark = pytest.mark.slow
 
@@ -72,6 +74,11 @@ def fit(text=STAY, log=None, *more_models, **flags):
 def planned(log, config):
     inputs = gather_inputs([log], config, None, {}, None)
     return make_plan(inputs.log, inputs.tasks, inputs.file, print)
+
+
+def studied(task, episodes=2):
+    design = {"tasks": task, "agent": {"method": "model_free"}, "phase": {"name": "all", "episodes": episodes}}
+    return planned(distmaze.run_study(design, seeds=1, serial=True).folder / "trials.csv", {"model": "bias"})
 
 
 def log_likelihood(trials, stay):
@@ -250,8 +257,7 @@ def test_choices_have_a_row_for_each_decision_and_the_reward_that_followed_it():
 
 @pytest.mark.parametrize("task", ["two_step", "daw_two_step", "six_arm"])
 def test_a_simulation_shows_a_model_what_a_fit_to_its_trials_would(task):
-    design = {"tasks": task, "agent": {"method": "model_free"}, "phase": {"name": "all", "episodes": 2}}
-    plan = planned(distmaze.run_study(design, seeds=1, serial=True).folder / "trials.csv", {"model": "bias"})
+    plan = studied(task)
     simulation, shown, results = Simulation(plan.animals[0], plan.task_list, 0), [], []
     for decision in simulation:
         shown.append(np.r_[decision.observation, decision.offered, decision.starts_session, simulation.history(2)[0]])
@@ -343,3 +349,175 @@ then = { reward = 1, end = true }
     found = distmaze.fit(log, {"task": "case.toml", "model": "bias", "folds": 2}, serial=True).frame("behaviour")
     shares = found.filter(col("measure").str.ends_with("choice"), col("level") != "")
     assert dict(shares.select("level", "value").rows()) == {"a": 25, "A": 75}
+
+
+def choices_in(task, episodes=2):
+    plan = studied(task, episodes)
+    return FullChoices.of(plan.animals, plan.task_list)
+
+
+def reading(cells):
+    """A model whose probabilities depend on a value for each row."""
+
+    def log_probabilities(given):
+        codes = np.array([zlib.crc32(str(cell).encode()) % 97 / 97 for cell in cells(given)])
+        return given.log_softmax(np.outer(codes, np.arange(len(given.actions))))
+
+    return log_probabilities
+
+
+@pytest.mark.parametrize("task", ["daw_two_step", "block_reversal", "plus_maze"])
+def test_a_model_may_read_earlier_trials_but_of_the_present_one_only_what_is_known(task):
+    choices = choices_in(task, episodes=8 if task == "plus_maze" else 1)
+    known = ["animal", "group", "phase", "session", "trial", "forced", "learning"]
+
+    def first_rows(given):
+        return np.flatnonzero(given.starts_trial)[given.starts_trial.cumsum() - 1]
+
+    check_for_peeking(reading(lambda given: given.table.select(known).rows()), choices, 0)
+    check_for_peeking(reading(lambda given: given.table.shift(1)[first_rows(given)].rows()), choices, 0)
+
+    peeks = [lambda given, name=name: given.table[name] for name in ("path", "choice", "reward")]
+    peeks += {
+        "daw_two_step": [lambda given: given.table["path"].shift(1), lambda given: given.table["second_choice"]],
+        "block_reversal": [lambda given: given.table["target"]],
+        "plus_maze": [lambda given: given.table["turn"], lambda given: np.roll(given.observation, -1)],
+    }[task]
+    for cells in peeks:
+        with pytest.raises(DistmazeError, match="depend on that choice"):
+            check_for_peeking(reading(cells), choices, 0)
+
+
+def test_a_probe_keeps_the_stages_of_each_trial_together():
+    choices = choices_in("daw_two_step")
+
+    def paired(given):
+        assert np.array_equal(given.observation == choices.observation[0], np.arange(len(choices)) % 2 == 0)
+        assert given.table[::2].equals(given.table[1::2])
+        assert np.array_equal(given.starts_session, choices.starts_session)
+        return given.observation
+
+    check_for_peeking(reading(paired), choices, 0)
+
+
+def test_a_fold_that_ends_within_a_trial_leaves_the_model_whole_trials():
+    Path("stay.py").write_text(
+        STAY.replace("counted =", "assert choices.table[::2].equals(choices.table[1::2]); counted =")
+    )
+    log = studied("daw_two_step", episodes=1).log.select("animal", "session", "choice", "reward", "path")
+    plan = planned(log, {"task": "daw_two_step", "model": "stay.py"})
+    choices = FullChoices.of(plan.animals, plan.task_list)
+    assert (choices.fold[::2] != choices.fold[1::2]).any()
+    for fold in range(5):
+        plan.models[0].new(0).fit(choices.holding_out(fold))
+
+
+def test_an_error_that_only_a_probe_causes_says_so():
+    log = sticky_log(stays=[0.8])
+    lefts = (log["choice"] == "left").sum()
+    with pytest.raises(DistmazeError, match=r"stay: only in the check for peeking.*stay\.py, line 17: AssertionError"):
+        fit(STAY.replace(LAST, f"assert (choices.action == 0).sum() == {lefts}; {LAST}"), log)
+
+
+@pytest.mark.parametrize("declared", ["parameter_count = None", "parameter_count = 1; pooled = True"])
+def test_a_model_that_the_benchmark_cannot_start_from_has_no_share(declared):
+    Path("benchmark.py").write_text(STAY.replace("parameter_count = 1", 'role = "benchmark"'))
+    weaker = STAY.replace("parameter_count = 1", declared).replace("]].mean()", "]].mean() - 0.15")
+    found = fit(weaker, sticky_log(stays=[0.85]), "benchmark.py")
+    shares = dict(found.frame("models").select("model", "share_of_yardstick").rows())
+    assert shares["stay"] is None and shares["bias"] < 0.2
+    assert "Its share of the benchmark's gain is not given" in " ".join(found.verdict)
+
+
+def test_figures_from_bic_do_not_pass_over_a_model_that_has_none():
+    Path("other.py").write_text(STAY.replace("parameter_count = 1", "").replace("]].mean()", "]].mean() - 0.15"))
+    found = fit(STAY, sticky_log(stays=[0.85]), "other.py")
+    assert found.frame("models")["protected_exceedance"].is_null().all()
+    assert "BIC agrees. That leaves out the models with no parameter count: other.py." in found.verdict
+
+
+def test_a_trial_with_no_decision_is_an_unscored_row_in_fits_and_simulations():
+    Path("forced.toml").write_text("""actions = ["left", "right"]
+start = { chamber = "one_lever" }
+steps = 41
+[graph]
+one_lever = { left = "both" }
+both = { left = "one_lever", right = "one_lever" }
+[[rule]]
+when = {}
+then = { reward = "flip(0.5)", end_trial = true }
+""")
+    plan = studied("forced.toml")
+    choices = FullChoices.of(plan.animals, plan.task_list)
+    assert choices.reward.tolist() == plan.log["reward"].to_list()
+    assert choices.scored.tolist() == [trial % 2 == 1 for trial in range(41)] * 2
+
+    simulation, histories, rewards = Simulation(plan.animals[0], plan.task_list, 0), [], []
+    for decision in simulation:
+        histories.append(simulation.history(3)[0])
+        (forced,) = decision.forced_before
+        rewards += [forced.reward, simulation.choose([0.5, 0.5]).reward]
+    played = FullChoices.of([as_animal(simulation.finished_blocks, plan.task_list, plan.animals[0])], plan.task_list)
+    assert np.array_equal(histories, played.history(3)[played.scored])
+    assert rewards == np.delete(played.reward, [40, 81]).tolist()
+
+    # The last choice is always the forced left, so `stay` is the share of free choices that are left.
+    Path("stay.py").write_text(STAY)
+    log = plan.log.select("animal", "session", "choice", "reward", "path")
+    found = distmaze.fit(log, {"task": "forced.toml", "model": "stay.py", "folds": 2}, serial=True)
+    assert found.fits["stay"][0] == pytest.approx(np.mean(choices.action[choices.scored] == 0))
+
+
+def test_an_animal_that_is_simulated_for_recovery_has_a_table_like_the_real_one_s():
+    log = sticky_log(stays=[0.8]).drop("stayed")
+    phase = pl.when(col("session") < 2).then(pl.lit("early")).otherwise(pl.lit("late"))
+    log = log.with_columns(group=pl.lit("sham"), phase=phase, forced=pl.int_range(pl.len()) % 7 == 0, target="choice")
+    plan = planned(log, {"task": LEVERS, "model": "bias"})
+    (real,) = plan.animals
+    table = as_animal(simulated(plan.models[0], real, plan.task_list, 0), plan.task_list, real).table
+    labels = ["group", "phase", "session", "trial", "forced"]
+    assert table.schema == real.table.schema and table.select(labels).equals(real.table.select(labels))
+
+
+@pytest.mark.parametrize("is_reported", [True, False])
+def test_a_model_whose_fit_cannot_be_repeated_is_refused(is_reported):
+    Path("fits").write_text("")  # a count of the fits stands in for unseeded random numbers
+    text = STAY.replace("import distmaze", "import distmaze\nfrom pathlib import Path")
+    counting = 'Path("fits").write_text(Path("fits").read_text() + "x")\n        counted ='
+    text = text.replace("counted =", counting).replace("]].mean()", ']].mean() - len(Path("fits").read_text()) / 50')
+    if not is_reported:
+        text = text.replace('self.parameters["stay"]', "self.stay")
+    with pytest.raises(DistmazeError, match=r"model stay: two fits to the same choices differ.*self\.seed"):
+        fit(text, sticky_log(stays=[0.8]))
+
+
+@pytest.mark.parametrize("value", [None, np.zeros(2), [np.int64(1)], {"inner": None}])
+def test_a_setting_that_cannot_be_stored_is_refused(value):
+    with pytest.raises(DistmazeError, match=r"set.*'count' does not.*tolist"):
+        fit(STAY, None, {"name": "other", "method": "stay.py", "set": {"count": value}})
+
+
+@pytest.mark.parametrize("name", catalogue.shipped_choice_models())
+def test_every_shipped_choice_model_is_causal_and_repeatable_and_ignores_held_out_choices(name):
+    log = sticky_log(stays=[0.8]).drop("stayed")
+
+    def predictions(fitted_to, predicted):
+        """The probabilities of the choices in one log, from a fit to another that holds out sessions 1 and 3."""
+        plan = planned(fitted_to, {"task": LEVERS, "model": name, "folds": 2})
+        models = {model.label: model for model in plan.models}
+        training = FullChoices.of(plan.animals, plan.task_list).holding_out(1)
+        model = models[name].new(0, [models["bias"].new(0).fit(training)]).fit(training)
+        choices = FullChoices.of(planned(predicted, {"task": LEVERS, "model": "bias"}).animals, plan.task_list)
+        model.check(choices)
+        if model.can_simulate:
+            blocks = simulated(model, plan.animals[0], plan.task_list, 0)
+            assert sum(len(block.log.sessions) for block in blocks) == 4
+        return np.exp(model.log_probabilities(choices))
+
+    original = predictions(log, log)
+    assert original.sum(axis=1) == pytest.approx(1, abs=1e-4) and original.min() > 0
+
+    # The rows from 130 on are held out, and come after every training choice.
+    other_side = col("choice").replace({"left": "right", "right": "left"})
+    changed = log.with_columns(pl.when(pl.int_range(pl.len()) >= 130).then(other_side).otherwise("choice"))
+    assert predictions(changed, changed)[:131] == pytest.approx(original[:131], abs=1e-5)

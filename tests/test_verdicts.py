@@ -55,6 +55,14 @@ def test_the_winner_s_lead_is_the_difference_in_the_loss_that_ranks_it():
     assert second["behind_low"] < 0 < second["behind_best"]
 
 
+@pytest.mark.parametrize(("benchmark_loss", "share"), [(0.2, 0.75), (0.5, None)])
+def test_a_benchmark_gives_shares_only_if_it_predicts_best(benchmark_loss, share):
+    choices = np.full((1, 1), 100.0)
+    losses = np.array([0.4, benchmark_loss]).reshape(2, 1, 1)
+    rows = ranked(["model", "benchmark"], 1, HeldOut(-losses * choices, choices, -choices, choices, choices))
+    assert next(row for row in rows if row["model"] == "model")["share_of_yardstick"] == pytest.approx(share)
+
+
 def sides_log(lefts, trials, **columns):
     """Animals that choose left so many times, in a random order."""
     random = np.random.default_rng(0)

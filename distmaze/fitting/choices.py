@@ -1,4 +1,4 @@
-"""Animals' trials as a choice model is given them: a row for each decision."""
+"""Animals' trials as a choice model is given them: a row for each decision, and for each forced trial."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -48,7 +48,8 @@ def differs_from_previous(values: np.ndarray) -> np.ndarray:
 class Choices:
     """The decisions of one animal, or of all for a pooled model, in the order in which they were made.
 
-    A decision is a step at which the task offers more than one action. Most tasks have one in each trial.
+    A decision is a step at which the task offers more than one action. Most tasks have one in each trial. A trial
+    with no decision has one row too, which is not scored, for the first of `actions` that the animal had to take.
 
     Attributes:
         action: [rows] the action that was chosen, as its index in `actions`.
@@ -56,7 +57,8 @@ class Choices:
         scored: [rows] False for a forced choice, which is history for later ones but is not to be predicted.
         offered: [rows, actions] which actions were on offer.
         observation: [rows] what the animal saw, as its index in `observations`.
-        starts_session: [rows] True for the first decision of a session, or the first after held-out rows.
+        starts_trial: [rows] True for the first row of a trial, or the first after held-out rows.
+        starts_session: [rows] True for the first row of a session, or the first after held-out rows.
         animal: [rows] the animal, as its index in `animal_names`.
         table: a polars data frame that has, for each row, the log's columns for that trial.
         actions, observations, animal_names: the names for those indices. `actions` has only those that are ever
@@ -68,6 +70,7 @@ class Choices:
     scored: np.ndarray
     offered: np.ndarray
     observation: np.ndarray
+    starts_trial: np.ndarray
     starts_session: np.ndarray
     animal: np.ndarray
     table: pl.DataFrame
@@ -79,10 +82,10 @@ class Choices:
         return len(self.action)
 
     def __repr__(self) -> str:
-        return f"<Choices: {len(self):,} decisions among {', '.join(self.actions)}>"
+        return f"<Choices: {len(self):,} choices among {', '.join(self.actions)}>"
 
     def history(self, lags: int) -> np.ndarray:
-        """[rows, lags * 2 * actions] a matrix of predictors, from the last `lags` decisions of the session.
+        """[rows, lags * 2 * actions] a matrix of predictors, from the last `lags` rows of the session.
 
         For each lag, the latest first, there is a column for each action that is 1 if it was chosen, and then a column
         for each action that holds the reward if it was chosen. Lags from before the session's start are 0.
@@ -109,6 +112,7 @@ class Choices:
             scored=self.scored[rows],
             offered=self.offered[rows],
             observation=self.observation[rows],
+            starts_trial=self.starts_trial[rows] | follows_a_gap,
             starts_session=self.starts_session[rows] | follows_a_gap,
             animal=self.animal[rows],
             table=self.table[rows],
@@ -134,6 +138,8 @@ class FullChoices(Choices):
     animals: Sequence[Animal]
     tasks: Sequence[Task]
     alternatives: np.ndarray  # for each of `actions`, its index among all of the tasks' actions
+    is_row: np.ndarray  # [steps] which of the animals' steps are rows
+    phase: np.ndarray  # [rows] its number among the animal's phases
     fold: np.ndarray  # [rows]
     held_out_fold: int | None = None
     cache: dict[Any, Any] = field(default_factory=dict)  # for work that the folds can share
@@ -147,31 +153,39 @@ class FullChoices(Choices):
         for number, task in enumerate(tasks):
             offered[number, matching(task.observation_names, observations)] = task.model.offered
 
-        is_decision = np.concatenate([subject.free for subject in subjects])
-
-        def at_decisions(by_animal: list[np.ndarray]) -> np.ndarray:
-            return np.concatenate(by_animal)[is_decision]
-
-        observation = at_decisions([subject.steps.seen for subject in subjects]).astype(int)
-        action = at_decisions([subject.steps.action for subject in subjects]).astype(int)
-        task_number = at_decisions([subject.task for subject in subjects])
         alternatives = alternatives_of(tasks)
+        row_steps = [_steps_with_rows(animal, alternatives) for animal in animals]
+        is_row = np.concatenate(row_steps)
+
+        def of_rows(by_animal: list[np.ndarray]) -> np.ndarray:
+            return np.concatenate(by_animal)[is_row]
+
+        observation = of_rows([subject.steps.seen for subject in subjects]).astype(int)
+        action = of_rows([subject.steps.action for subject in subjects]).astype(int)
+        task_number = of_rows([subject.task for subject in subjects])
+        trial = of_rows([animal.trial for animal in animals])
+        session = of_rows([animal.starts_session.cumsum() for animal in animals])
+        animal_number = np.repeat(np.arange(len(animals)), [own.sum() for own in row_steps])
+        starts_animal = differs_from_previous(animal_number)
         return cls(
             action=alternatives.searchsorted(action),
-            reward=np.concatenate([_rewards_of_decisions(animal) for animal in animals]),
-            scored=at_decisions([subject.scored for subject in subjects]),
+            reward=np.concatenate(list(map(_rewards_of_rows, animals, row_steps, strict=True))),
+            scored=of_rows([subject.scored for subject in subjects]),
             offered=offered[task_number, observation][:, alternatives],
             observation=observation,
-            starts_session=np.concatenate([_first_decisions_of_sessions(animal) for animal in animals]),
-            animal=np.repeat(np.arange(len(animals)), [subject.free.sum() for subject in subjects]),
-            table=pl.concat(animal.table[animal.trial[animal.subject.free]] for animal in animals),
+            starts_trial=starts_animal | differs_from_previous(trial),
+            starts_session=starts_animal | differs_from_previous(session),
+            animal=animal_number,
+            table=pl.concat(animal.table[animal.trial[own]] for animal, own in zip(animals, row_steps, strict=True)),
             actions=tuple(tasks[0].actions[number] for number in alternatives),
             observations=tuple("/".join(map(str, labels)) for labels in observations),
             animal_names=tuple(subject.name for subject in subjects),
             animals=animals,
             tasks=tasks,
             alternatives=alternatives,
-            fold=at_decisions([subject.fold for subject in subjects]),
+            is_row=is_row,
+            phase=of_rows([subject.phase for subject in subjects]),
+            fold=of_rows([subject.fold for subject in subjects]),
         )
 
     def holding_out(self, fold: int) -> FullChoices:
@@ -185,32 +199,31 @@ class FullChoices(Choices):
         own = self.cache["animal", number]
         return own if self.held_out_fold is None else own.holding_out(self.held_out_fold)
 
-    @property
-    def is_decision(self) -> np.ndarray:
-        """[steps] which of the animals' steps are rows."""
-        return np.concatenate([animal.subject.free for animal in self.animals])
-
     def at_every_step(self, probabilities: np.ndarray) -> np.ndarray:
         """[steps, all of the tasks' actions] from [rows, actions]. An action with no alternative has probability 1."""
         taken = np.concatenate([animal.subject.steps.action for animal in self.animals])
         by_step = np.zeros((len(taken), len(self.tasks[0].actions)))
         by_step[np.arange(len(taken)), taken] = 1
-        by_step[np.ix_(self.is_decision, self.alternatives)] = probabilities
+        by_step[np.ix_(self.is_row, self.alternatives)] = probabilities
         return by_step
 
     def at_rows(self, by_step: np.ndarray) -> np.ndarray:
         """[rows, actions] from [steps, all of the tasks' actions]."""
-        return by_step[np.ix_(self.is_decision, self.alternatives)]
+        return by_step[np.ix_(self.is_row, self.alternatives)]
 
 
-def _rewards_of_decisions(animal: Animal) -> np.ndarray:
-    """For each decision, the rewards from that step until the next decision or the next trial."""
-    is_decision = animal.subject.free
-    starts = np.flatnonzero(is_decision | differs_from_previous(animal.trial))
+def _steps_with_rows(animal: Animal, alternatives: np.ndarray) -> np.ndarray:
+    """Marks each decision and, in a trial that has none, the first step that takes one of `alternatives`."""
+    is_row = animal.subject.free.copy()
+    in_forced_trial = ~np.isin(animal.trial, animal.trial[is_row])
+    forced_steps = np.flatnonzero(in_forced_trial & np.isin(animal.subject.steps.action, alternatives))
+    is_first = differs_from_previous(animal.trial[forced_steps])
+    is_row[forced_steps[is_first]] = True
+    return is_row
+
+
+def _rewards_of_rows(animal: Animal, is_row: np.ndarray) -> np.ndarray:
+    """For each row, the rewards from its step until the next row or the next trial."""
+    starts = np.flatnonzero(is_row | differs_from_previous(animal.trial))
     totals = np.add.reduceat(animal.subject.steps.reward, starts)
-    return totals[is_decision[starts]]
-
-
-def _first_decisions_of_sessions(animal: Animal) -> np.ndarray:
-    session = animal.starts_session.cumsum()
-    return differs_from_previous(session[animal.subject.free])
+    return totals[is_row[starts]]

@@ -106,7 +106,8 @@ def ranked(names: Sequence[str], competitors: int, held_out: HeldOut) -> list[di
 
     # A benchmark that has learned nothing beyond the other models is no measure of what they miss.
     benchmark_gain = totals[-1] - chance
-    gives_shares = len(names) > competitors and held_out.benchmark_has_learned and benchmark_gain > 0
+    benchmark_leads = len(names) > competitors and totals[-1] > max(totals[best], chance)
+    gives_shares = benchmark_leads and held_out.benchmark_has_learned
 
     rows = []
     for number, name in enumerate(names):

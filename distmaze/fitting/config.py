@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
+import tomli_w
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from distmaze.documents import OneOrMore, Schema, locate, lower_keys, parse_toml, read_text, validate
@@ -24,12 +25,28 @@ def _drawable(given: str) -> str:
     return given
 
 
+def _storable(table: dict[str, Any]) -> dict[str, Any]:
+    """A config that is given as a dict may hold anything, but the fit's folder keeps it as TOML."""
+    for key, value in table.items():
+        try:
+            tomli_w.dumps({key: value})
+        except TypeError:
+            raise ValueError(
+                f"should hold only numbers, text, booleans, and lists or tables of those, but '{key}' does not. Leave "
+                "out a None, and convert a numpy value with .tolist()"
+            ) from None
+    return table
+
+
+StorableTable = Annotated[dict[str, Any], AfterValidator(_storable)]
+
+
 class ModelEntry(Schema):
     """One `[[model]]` of a config. docs/fitting.md describes the keys."""
 
     name: str | None = None
     method: str
-    set: dict[str, Any] = Field(default_factory=dict)
+    set: StorableTable = Field(default_factory=dict)
     free: OneOrMore[str] | None = None
     ranges: Annotated[dict[str, Range], Lowered] = Field(default_factory=dict)
     draw: Annotated[dict[str, Annotated[str, AfterValidator(_drawable)]], Lowered] = Field(default_factory=dict)
@@ -57,7 +74,7 @@ class FitFile(LogFormat):
     description: str = ""
     task: str | None = None
     params: Annotated[dict[str, float | str], Lowered] = Field(default_factory=dict)
-    phases: dict[str, dict[str, Any]] = Field(default_factory=dict)  # each one's task settings, in a stored config
+    phases: dict[str, StorableTable] = Field(default_factory=dict)  # each one's task settings, in a stored config
     model: OneOrMore[Annotated[ModelEntry, BeforeValidator(_as_table)]] = Field(
         default_factory=_usual_entries, min_length=1
     )

@@ -12,7 +12,6 @@ import numpy as np
 
 from distmaze.fitting.choices import Animal, FullChoices
 from distmaze.fitting.extended_model import ExtendedModel, Interval, State, log_probability_of_chosen
-from distmaze.fitting.subjects import Subject
 from distmaze.world.task import Task
 
 _MOST_ACTION_COLUMNS = 12
@@ -120,9 +119,11 @@ def fit_population(
     return {"animals": model.new(seed).fit_population(FullChoices.of(animals, tasks), states)}
 
 
-def sums_by_phase(subject: Subject, by_decision: np.ndarray) -> np.ndarray:
-    """[phases] the sums of a number that each of the animal's decisions has."""
-    return np.bincount(subject.phase[subject.free], by_decision, len(subject.phase_names))
+def _sums_by_phase(by_row: np.ndarray, choices: FullChoices, animal: int) -> list[float]:
+    """For each of one animal's phases, the sum over its rows."""
+    own = choices.animal == animal
+    phases = len(choices.animals[animal].subject.phase_names)
+    return np.bincount(choices.phase[own], by_row[own], phases).tolist()
 
 
 def _fold_scores(fitted: ExtendedModel, choices: FullChoices, fold: int) -> list[FoldScore]:
@@ -147,9 +148,9 @@ def _fold_scores(fitted: ExtendedModel, choices: FullChoices, fold: int) -> list
         score = FoldScore(
             state=fitted.state(),
             training_log_likelihood=float(logs[own & is_training].sum()),
-            held_out=sums_by_phase(subject, held_out_logs[own]).tolist(),
-            gain=sums_by_phase(subject, gains[own]).tolist(),
-            gain_squared=sums_by_phase(subject, gains[own] ** 2).tolist(),
+            held_out=_sums_by_phase(held_out_logs, choices, number),
+            gain=_sums_by_phase(gains, choices, number),
+            gain_squared=_sums_by_phase(gains**2, choices, number),
             columns={name: packed(values[subject.fold == fold]) for name, values in columns[number].items()},
         )
         scores.append(score)

@@ -17,9 +17,12 @@ from distmaze.errors import DistmazeError, at
 from distmaze.fitting.choice_model import ChoiceModel, Role
 from distmaze.fitting.choices import Choices, FullChoices
 from distmaze.fitting.config import ModelEntry
-from distmaze.fitting.extended_model import ExtendedModel, refuse_keys
+from distmaze.fitting.extended_model import ExtendedModel, State, refuse_keys
 from distmaze.fitting.peeking import check_for_peeking, describe_row
 from distmaze.fitting.simulation import SUM_TOLERANCE, Simulation
+
+_LEAST_KEPT = 0.75  # the share of the training rows that must remain when divided trials are left out
+_SAME_FIT = 1e-3  # relative; an optimiser may stop a little elsewhere on another machine
 
 
 class GuardedModel(ExtendedModel):
@@ -68,13 +71,41 @@ class GuardedModel(ExtendedModel):
     def fit(self, choices: Choices) -> Self:
         """Fit a new instance of the model to the rows that are not held out."""
         assert isinstance(choices, FullChoices)
-        training = choices.take(np.flatnonzero(choices.fold != choices.held_out_fold))
+        training = choices.take(_training_rows(choices))
         with self._reporting_faults():
             self._model = self._new_model()
             self._model.seed = self.seed
             self._model.fit(training)
             self.parameters = _checked_parameters(self._model.parameters)
             self.parameter_count = _checked_count(self._model.parameter_count)
+        self._training = training
+        self._state: State | None = None
+        return self
+
+    def state(self) -> State:
+        """The model cannot be stored, so this only identifies the fit: by its parameters and its log likelihood."""
+        if self._state is None:
+            training = self._training
+            chosen = self.log_probabilities(training)[np.arange(len(training)), training.action]
+            self._state = {"parameters": self.parameters, "log_likelihood": float(chosen[training.scored].sum())}
+        return self._state
+
+    def restore(self, choices: FullChoices, state: State) -> Self:
+        """Fit the model again, and refuse it unless that gives the fit that was reported."""
+        self.fit(choices)
+        if not state:  # a benchmark reports no fit to all the choices
+            return self
+        reported = _figures(state)
+        repeated = _figures(self.state())
+        for name in reported | repeated:
+            first = reported.get(name, np.nan)
+            second = repeated.get(name, np.nan)
+            if not np.isclose(first, second, rtol=_SAME_FIT, atol=1e-6):
+                raise DistmazeError(
+                    f"model {self.label}: two fits to the same choices differ: {name} was {first:.6g}, and then "
+                    f"{second:.6g}. In `fit`, seed all random numbers with self.seed, as in "
+                    "np.random.default_rng(self.seed) or random_state=self.seed"
+                )
         return self
 
     def log_probabilities(self, choices: Choices) -> np.ndarray:
@@ -83,8 +114,9 @@ class GuardedModel(ExtendedModel):
             return self._checked_log_probabilities(choices)
 
     def _checked_log_probabilities(self, choices: Choices) -> np.ndarray:
-        returned = self._model.log_probabilities(_copy_of(choices))
-        return _checked_log_probabilities(np.asarray(returned, float), choices)
+        with blaming(self._file):
+            returned = np.asarray(self._model.log_probabilities(_copy_of(choices)), float)
+        return _checked_log_probabilities(returned, choices)
 
     def check(self, choices: FullChoices) -> None:
         """Refuse a model that looks at the choice that it predicts, or at later ones."""
@@ -92,8 +124,7 @@ class GuardedModel(ExtendedModel):
             check_for_peeking(self._checked_log_probabilities, _copy_of(choices), self.seed)
 
     def step_signals(self, choices: FullChoices) -> Mapping[str, np.ndarray]:
-        """The model's `signals`, with NaN at the steps that are no decisions."""
-        is_decision = choices.is_decision
+        """The model's `signals`, with NaN at the steps that have no row."""
         by_step = {}
         with self._reporting_faults():
             for name, values in self._model.signals(_copy_of(choices)).items():
@@ -103,8 +134,8 @@ class GuardedModel(ExtendedModel):
                     )
                 if str(name).partition("_")[0] == "chance":
                     raise DistmazeError(f"its signal '{name}' would clash with a column of trials.csv; rename it")
-                by_step[name] = np.full(len(is_decision), np.nan)
-                by_step[name][is_decision] = values
+                by_step[name] = np.full(len(choices.is_row), np.nan)
+                by_step[name][choices.is_row] = values
         return by_step
 
     @property
@@ -120,9 +151,29 @@ class GuardedModel(ExtendedModel):
                 raise DistmazeError("`simulate` stopped early; call choose once for each decision in the simulation")
 
 
+def _training_rows(choices: FullChoices) -> np.ndarray:
+    """The indices of the rows that are not held out.
+
+    With few sessions, a fold may end within a trial. Its other rows are left out too, so that the model gets whole
+    trials, unless the trials are so long that too little would remain.
+    """
+    is_training = choices.fold != choices.held_out_fold
+    trial = choices.starts_trial.cumsum()
+    in_whole_trial = ~np.isin(trial, trial[~is_training])
+    if in_whole_trial.sum() >= _LEAST_KEPT * is_training.sum():
+        return np.flatnonzero(in_whole_trial)
+    return np.flatnonzero(is_training)
+
+
 def _copy_of(choices: Choices) -> Choices:
     """Plain Choices, with arrays that the model may change without harm."""
     return choices.take(np.arange(len(choices)))
+
+
+def _figures(state: State) -> dict[str, float]:
+    """The numbers of a state, by the names that a message gives them."""
+    figures = {f"the parameter '{name}'": value for name, value in state["parameters"].items()}
+    return figures | {"the log likelihood": state["log_likelihood"]}
 
 
 def _checked_parameters(parameters: object) -> dict[str, float]:
@@ -149,6 +200,9 @@ def _checked_log_probabilities(logs: np.ndarray, choices: Choices) -> np.ndarray
             f"`log_probabilities` returned the shape {logs.shape}; it must be {choices.offered.shape}, with a row for "
             f"each decision and a column for each of {', '.join(choices.actions)}"
         )
+
+    has_no_alternative = choices.offered.sum(axis=1, keepdims=True) == 1
+    logs = np.where(has_no_alternative, 0.0, logs)
 
     rows, actions = np.nonzero(choices.offered & ~np.isfinite(logs))
     if len(rows):

@@ -138,6 +138,10 @@ class FitJobs:
             self._fits[model.label] = fits
         return self._fits[model.label]
 
+    def can_be_base(self, model: ExtendedModel) -> bool:
+        """Whether the benchmark may start from this model, which takes an AIC from each animal's own fit."""
+        return not model.pooled and all(fit.parameter_count is not None for fit in self.fits(model))
+
     def _base(self, animal: int, fold: int | None) -> SavedFit:
         """The animal's best model of its own by AIC, on the choices outside that fold, or on all of them."""
         best_by_aic: list[tuple[float, SavedFit]] = []

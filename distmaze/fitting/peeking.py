@@ -1,21 +1,23 @@
 """Detecting a model that looks at the choice that it predicts, or at later ones.
 
-At each of several rows, that choice and all later ones are changed. The probabilities up to that row must not move.
+At each of several rows, all that was not yet known is changed. The probabilities up to that row must not move.
+The changed rows are made of the animal's own trials, so that they keep the form that a model may rely on.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from distmaze.errors import DistmazeError
-from distmaze.fitting.choices import Choices
+from distmaze.errors import DistmazeError, at
+from distmaze.fitting.choices import Choices, differs_from_previous
 
 _PROBES = 24
 _TOLERANCE = 1e-5  # in probability; single precision moves them by less
-_IDENTITY = ("animal", "group", "phase", "session", "trial")  # columns that a probe leaves as they are
-_RESULTS = ("choice", "reward", "outcome", "correct", "error", "steps", "path", "stopped_at")  # known only afterwards
+_IDENTITY = ("animal", "group", "phase", "session", "trial")  # columns that a probe leaves as they are in every row
+_KNOWN_BEFOREHAND = (*_IDENTITY, "forced", "learning")  # the columns that a model may read in the present trial
+_IN_PROBE = "only in the check for peeking, which replaces the animal's later trials with others of its own"
 
 
 def check_for_peeking(log_probabilities: Callable[[Choices], np.ndarray], choices: Choices, seed: int) -> None:
@@ -23,7 +25,7 @@ def check_for_peeking(log_probabilities: Callable[[Choices], np.ndarray], choice
     original = np.exp(log_probabilities(choices))
 
     def first_moved(other: Choices, last_row: int) -> int | None:
-        change = np.abs(np.exp(log_probabilities(other)) - original)[: last_row + 1]
+        change = np.abs(np.exp(log_probabilities(other)[: last_row + 1]) - original[: last_row + 1])
         moved = np.flatnonzero(change.max(axis=1) > _TOLERANCE)
         return int(moved[0]) if len(moved) else None
 
@@ -35,13 +37,15 @@ def check_for_peeking(log_probabilities: Callable[[Choices], np.ndarray], choice
 
     random = np.random.default_rng(seed)
     for row in random.permutation(np.flatnonzero(choices.scored))[:_PROBES].tolist():
-        altered = _with_other_result(_with_later_rows_redrawn(choices, row, random), choices, row, random)
-        moved = first_moved(altered, row)
+        altered = _with_other_future(choices, row, random)
+        with at(_IN_PROBE):
+            moved = first_moved(altered, row)
         if moved is not None:
             raise DistmazeError(
                 f"its probabilities at {describe_row(choices, moved)} depend on that choice, its result or later "
                 "trials, which the animal could not know. In `log_probabilities`, use only earlier rows, as "
-                "choices.history(lags) does, and compute any means or scales in `fit`"
+                "choices.history(lags) does, and compute any means or scales in `fit`. In choices.table, use only "
+                f"earlier trials, except for the columns {', '.join(_KNOWN_BEFOREHAND)}"
             )
 
 
@@ -51,37 +55,59 @@ def describe_row(choices: Choices, row: int) -> str:
     return f"trial {cells['trial']} of session {cells['session']} of {cells['animal']}"
 
 
-def _with_later_rows_redrawn(choices: Choices, row: int, random: np.random.Generator) -> Choices:
-    """Each of the animal's later rows is replaced by a random one of its rows.
+def _with_other_future(choices: Choices, row: int, random: np.random.Generator) -> Choices:
+    """The same choices up to `row`. There another action is chosen, and the trial ends as one with that action did.
 
-    Observations are replaced too, since the next one often shows what was chosen.
+    Each of the animal's later trials is replaced by a random one. The number of rows changes only if trials differ
+    in theirs.
     """
-    own_rows = np.flatnonzero(choices.animal == choices.animal[row])
-    later = own_rows[own_rows > row]
-    source = np.arange(len(choices))
-    source[later] = random.choice(own_rows, len(later))
-    redrawn = choices.take(source)
-    table = redrawn.table.with_columns(choices.table[name] for name in _IDENTITY if name in choices.table.columns)
-    return replace(redrawn, table=table, starts_session=choices.starts_session)
+    trial = choices.starts_trial.cumsum() - 1
+    first_rows = np.flatnonzero(choices.starts_trial)
+    row_counts = np.bincount(trial)
+    is_own = choices.animal[first_rows] == choices.animal[row]
+    is_whole = ~np.roll(choices.starts_session[first_rows], -1)  # a session's last trial may have been cut short
 
+    on_offer = np.flatnonzero(choices.offered[row])
+    action = random.choice(on_offer[on_offer != choices.action[row]])
+    is_same_observation = choices.observation == choices.observation[row]
+    donor = random.choice(_best_matches(is_own[trial], is_same_observation, choices.action == action, is_whole[trial]))
+    rest_of_trial = np.flatnonzero(trial == trial[donor])
+    rest_of_trial = rest_of_trial[rest_of_trial > donor]
 
-def _with_other_result(altered: Choices, choices: Choices, row: int, random: np.random.Generator) -> Choices:
-    """At `row` another action is chosen, with the results of a trial on which the animal did choose it."""
-    others = np.flatnonzero(choices.offered[row])
-    action = random.choice(others[others != choices.action[row]])
-    donors = np.flatnonzero(choices.action == action)
-    donor = int(random.choice(donors) if len(donors) else random.integers(len(choices)))
+    later_trials = np.arange(trial[row] + 1, len(first_rows))
+    drawn = random.choice(_best_matches(is_own, is_whole), len(later_trials))
+    replacements = np.where(is_own[later_trials], drawn, later_trials)
+    counts = row_counts[replacements]
+    place_in_trial = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
+    later_rows = np.repeat(first_rows[replacements], counts) + place_in_trial
+
+    # For each new row: the row that it copies, and the trial in whose place it stands.
+    source = np.concatenate([np.arange(row + 1), rest_of_trial, later_rows])
+    new_trial = np.concatenate([trial[: row + 1], np.full(len(rest_of_trial), trial[row]), later_trials.repeat(counts)])
+    replaced = first_rows[new_trial]
+
+    # Every row of a trial holds that whole trial in `table`, so the probed trial's earlier rows change too.
+    is_probed_trial = new_trial == trial[row]
+    table = choices.table[np.where(is_probed_trial, donor, source)]
+    table = _with_columns_from(table, choices.table[np.where(is_probed_trial, row, source)], _KNOWN_BEFOREHAND)
+    table = _with_columns_from(table, choices.table[replaced], _IDENTITY)
+
+    starts_trial = differs_from_previous(new_trial)
+    starts_session = starts_trial & choices.starts_session[replaced]
+    altered = replace(choices.take(source), table=table, starts_trial=starts_trial, starts_session=starts_session)
     altered.action[row] = action
     altered.reward[row] = choices.reward[donor]
+    return altered
 
-    # At a trial's later decisions, the log's choice and outcome are already in the past.
-    trials = choices.table.select("animal", "session", "trial")
-    if row > 0 and trials.row(row) == trials.row(row - 1):
-        return altered
-    is_probed = pl.int_range(pl.len()) == row
-    results = [
-        pl.when(is_probed).then(pl.lit(choices.table[name].gather([donor]))).otherwise(name).alias(name)
-        for name in _RESULTS
-        if name in choices.table.columns
-    ]
-    return replace(altered, table=altered.table.with_columns(results))
+
+def _best_matches(required: np.ndarray, *preferred: np.ndarray) -> np.ndarray:
+    """The indices that meet `required`, and each of the `preferred` conditions in turn if any of them do."""
+    matches = required
+    for condition in preferred:
+        if (matches & condition).any():
+            matches = matches & condition
+    return np.flatnonzero(matches)
+
+
+def _with_columns_from(table: pl.DataFrame, other: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
+    return table.with_columns(other[name] for name in names if name in other.columns)

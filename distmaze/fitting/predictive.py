@@ -3,13 +3,12 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-import numpy as np
 import polars as pl
 from polars import col
 
 from distmaze.fitting.jobs import FitJobs
 from distmaze.fitting.plan import Plan
-from distmaze.fitting.simulated_trials import as_trials
+from distmaze.fitting.simulated_trials import as_trials, matching_steps
 from distmaze.fitting.subjects import Subject
 from distmaze.fitting.tasks import is_of_a_study, task_numbers
 from distmaze.trials.measures.names import SIMULATED
@@ -96,12 +95,7 @@ def _in_one_case(trials: pl.DataFrame, case_sensitive: Collection[str]) -> pl.Da
 
 def _with_rows_of_log(trials: pl.DataFrame, like: Subject) -> pl.DataFrame:
     """Give each simulated trial the `row` of the log at which the animal was as far into the same episode."""
-    last_steps = np.flatnonzero(like.steps.last)
-    first_steps = np.append(0, last_steps[:-1] + 1)
-    episode = trials["session"].to_numpy() - 1
-    steps_before = trials.select(col("steps").cum_sum().over("session") - col("steps")).to_series().to_numpy()
-    step = np.minimum(first_steps[episode] + steps_before, last_steps[episode])
-    return trials.with_columns(row=like.row[step])
+    return trials.with_columns(row=like.row[matching_steps(trials, like)])
 
 
 def _with_columns_of_log(trials: pl.DataFrame, log: pl.DataFrame) -> pl.DataFrame:

@@ -37,6 +37,8 @@ class Rankings:
         self._plan = jobs.plan
         self._subjects = jobs.plan.subjects
         self._fits = fits
+        # The benchmark cannot start from these, so its gain is no measure of what they miss.
+        self._without_share = [model.label for model in jobs.plan.competitors if not jobs.can_be_base(model)]
         self._by_animal = [_held_out_by_phase(jobs, number) for number in range(len(self._subjects))]
 
     def over_all(self) -> pl.DataFrame:
@@ -64,6 +66,8 @@ class Rankings:
         rows = ranked(labels, len(self._plan.competitors), held_out)
         totals = self._totals_at_maxima(animals)
         for row in rows:
+            if row["model"] in self._without_share:
+                row["share_of_yardstick"] = None
             own = totals[row["model"]]
             if phase is None:
                 row.update(own)
@@ -98,10 +102,12 @@ class Rankings:
         )
         by_model = {row["model"]: row for row in totals.to_dicts()}
 
-        with_bic = totals.drop_nulls("bic")["model"].to_list()
-        if with_bic:
-            bics = fits.filter(col("model").is_in(with_bic))["bic"].to_numpy().reshape(len(animals), -1)
-            for model, probability in zip(with_bic, protected_exceedance(-bics / 2), strict=True):
+        # It is a probability of beating all the other models, so it needs a BIC from each of them.
+        competitors = [model.label for model in self._plan.competitors]
+        bics = fits.filter(col("model").is_in(competitors))["bic"]
+        if not bics.has_nulls():
+            evidence = -bics.to_numpy().reshape(len(animals), -1) / 2
+            for model, probability in zip(competitors, protected_exceedance(evidence), strict=True):
                 by_model[model]["protected_exceedance"] = probability
         return by_model
 

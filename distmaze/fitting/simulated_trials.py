@@ -4,11 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
+from polars import col
 
 from distmaze.agents.running.loops import Steps
 from distmaze.fitting.choices import Animal, differs_from_previous
 from distmaze.fitting.simulation import SimulatedBlock
 from distmaze.fitting.subjects import Subject, logged_steps, over_all_tasks
+from distmaze.trials.table import counted_within, validated
 from distmaze.trials.tabulating import Tabulator
 from distmaze.world.task import Task
 
@@ -48,7 +50,7 @@ def as_subject(blocks: Sequence[SimulatedBlock], tasks: Sequence[Task]) -> Subje
 
 
 def as_animal(blocks: Sequence[SimulatedBlock], tasks: Sequence[Task], like: Animal | None = None) -> Animal:
-    """The steps with their table. With `like`, it has that animal's sessions, and as many forced choices."""
+    """The steps with their table. With `like`, it has that animal's sessions, columns and forced choices."""
     subject = as_subject(blocks, tasks)
     table = as_trials(blocks, [Tabulator(task) for task in tasks]).with_columns(animal=pl.lit(_NAME))
     trial = np.repeat(np.arange(len(table)), table["steps"].to_numpy())
@@ -61,4 +63,24 @@ def as_animal(blocks: Sequence[SimulatedBlock], tasks: Sequence[Task], like: Ani
     starts_session[starts_session.copy()] = like.starts_session[starts_real_episode]
     scored = subject.free.copy()
     scored[subject.free] = np.resize(real.scored[real.free], subject.free.sum())
+    is_forced = np.bincount(trial, scored) == 0
+    table = _as_table_of(like, table.with_columns(forced=is_forced))
     return Animal(subject._replace(scored=scored), table, trial, starts_session)
+
+
+def matching_steps(trials: pl.DataFrame, like: Subject) -> np.ndarray:
+    """For each of the trials that `as_trials` gave, the step at which the animal was as far into the same episode."""
+    last_steps = np.flatnonzero(like.steps.last)
+    first_steps = np.append(0, last_steps[:-1] + 1)
+    episode = trials["session"].to_numpy() - 1
+    steps_before = trials.select(col("steps").cum_sum().over("session") - col("steps")).to_series().to_numpy()
+    return np.minimum(first_steps[episode] + steps_before, last_steps[episode])
+
+
+def _as_table_of(like: Animal, trials: pl.DataFrame) -> pl.DataFrame:
+    """With the animal's labels, columns and types. A column that the task cannot fill is empty."""
+    real_trials = like.table[like.trial[matching_steps(trials, like.subject)]]
+    trials = trials.with_columns(real_trials.select("group", "phase", "session"))
+    trials = validated(trials.with_columns(trial=counted_within(col("session").rle_id())))
+    empty = [pl.lit(None).alias(name) for name in like.table.columns if name not in trials.columns]
+    return trials.with_columns(empty).select(like.table.columns).cast(like.table.schema)

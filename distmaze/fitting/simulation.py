@@ -36,11 +36,12 @@ class SimulatedBlock(NamedTuple):
 
 
 class Decision(NamedTuple):
-    """What the simulated animal faces. The fields are those of a row of `Choices`."""
+    """What the simulated animal faces. `starts_session` is True for a session's first decision."""
 
     observation: int
     offered: np.ndarray  # [actions]
     starts_session: bool
+    forced_before: tuple[Result, ...]  # the session's trials since the last decision that had no decision themselves
 
 
 class Result(NamedTuple):
@@ -115,7 +116,8 @@ class Simulation:
         self.correction: Callable[[Decision, np.ndarray], np.ndarray] | None = None
         self._tasks = tasks
         self._random = np.random.default_rng(seed)
-        self._session: list[Result] = []  # the decisions of the present session
+        self._session: list[Result] = []  # the rows of the present session, as `Choices` would have them
+        self._result: Result | None = None  # of the last decision
         self._decision: Decision | None = None  # the one that awaits a choice
         self._player: Generator[Decision, np.ndarray] | None = None
 
@@ -139,8 +141,6 @@ class Simulation:
             self._player = self._play()
             self._decision = next(self._player, None)
         while (decision := self._decision) is not None:
-            if decision.starts_session:
-                self._session.clear()
             yield decision
             if self._decision is decision:
                 raise DistmazeError("`simulate` passed over a decision; call choose once for each")
@@ -170,7 +170,8 @@ class Simulation:
             self._decision = self._player.send(checked)
         except StopIteration:
             self._decision = None
-        return self._session[-1]
+        assert self._result is not None
+        return self._result
 
     def finish_block(self, outcomes: np.ndarray, clock: np.ndarray) -> None:
         """Record the present block: for each step, the number of its outcome, and its number within its episode."""
@@ -180,36 +181,55 @@ class Simulation:
 
     def _play(self) -> Generator[Decision, np.ndarray]:
         """Yields each decision, and is sent the model's probabilities for it."""
-        is_new_session = True
+        is_first_decision = True
+        forced: list[Result] = []
         for block in self.blocks:
             apparatus = _Apparatus(block, self.observation_names, self._random)
             for limit, starts_session in zip(block.limits, block.starts_session, strict=True):
-                is_new_session = is_new_session or starts_session
+                if starts_session:
+                    is_first_decision = True
+                    forced.clear()
+                    self._session.clear()
                 apparatus.start_episode(limit)
-                follows_decision = False  # whether this trial has had one
+                has_decided = False  # in this trial
+                result = None  # of the trial's latest decision or, until it has one, of its first forced choice
                 while not apparatus.episode_is_over:
                     offered = apparatus.offered
                     if offered.sum() > 1:
-                        decision = Decision(apparatus.observation, offered[self.alternatives], is_new_session)
+                        on_offer = offered[self.alternatives]
+                        decision = Decision(apparatus.observation, on_offer, is_first_decision, tuple(forced))
                         probabilities = np.zeros(len(offered))
                         probabilities[self.alternatives] = yield decision
                         action = self._draw(decision, probabilities)
-                        self._session.append(Result(int(self.alternatives.searchsorted(action)), 0.0, {}))
-                        is_new_session = False
-                        follows_decision = True
+                        result = self._new_result(action)
+                        self._session.append(result)
+                        is_first_decision = False
+                        has_decided = True
+                        forced.clear()
                     else:
                         probabilities = offered.astype(float)
                         action = int(offered.argmax())
+                        if result is None and action in self.alternatives:
+                            result = self._new_result(action)
 
                     step = apparatus.take(action, probabilities)
                     self.steps.append(step)
-                    if follows_decision:
-                        so_far = self._session[-1]
-                        notes = apparatus.last_notes() | so_far.notes
-                        self._session[-1] = Result(so_far.action, so_far.reward + step.reward, notes)
-                    if step.ends_trial:
-                        follows_decision = False
+                    if result is None:
+                        continue
+                    result = Result(result.action, result.reward + step.reward, apparatus.last_notes() | result.notes)
+                    if has_decided:
+                        self._session[-1] = result
+                        self._result = result
+                    if step.ends_trial or step.ends_episode:
+                        if not has_decided:
+                            self._session.append(result)
+                            forced.append(result)
+                        has_decided = False
+                        result = None
             self.finish_block(np.array(apparatus.outcomes), np.array(apparatus.clock))
+
+    def _new_result(self, action: int) -> Result:
+        return Result(int(self.alternatives.searchsorted(action)), 0.0, {})
 
     def _draw(self, decision: Decision, probabilities: np.ndarray) -> int:
         if self.correction:

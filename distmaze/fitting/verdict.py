@@ -29,6 +29,7 @@ class _Ranking:
         self.baselines = [row for row in self.rows if role[row["model"]] == "baseline"]
         self.benchmark_title = next((model.title for model in models if model.role == "benchmark"), None)
         self.best = self.competitors[0]
+        self.best_is_pooled = any(model.pooled for model in models if model.label == self.best["model"])
         self.loss_at_chance = -self.best["chance"] / self.best["choices"]
 
 
@@ -124,10 +125,18 @@ def _of_bic(ranking: _Ranking) -> str:
     with_bic = [row for row in ranking.competitors if row["bic"] is not None]
     if len(with_bic) < 2:
         return "No other model has a BIC."
+    sentence = _of_lowest_bic(with_bic, ranking.best)
+    left_out = [row["model"] for row in ranking.competitors if row["bic"] is None]
+    if left_out:
+        sentence += f" That leaves out the models with no parameter count: {', '.join(left_out)}."
+    return sentence
+
+
+def _of_lowest_bic(with_bic: Sequence[Row], best: Row) -> str:
     first, second, *_ = sorted(with_bic, key=lambda row: row["bic"])
     if second["bic"] - first["bic"] < _LEAST_BIC_DIFFERENCE:
         return f"BIC is the same for {first['model']} and {second['model']}."
-    if first is ranking.best:
+    if first is best:
         return "BIC agrees."
     return f"BIC prefers {first['model']}."
 
@@ -139,6 +148,8 @@ def _of_benchmark(ranking: _Ranking) -> list[str]:
     share = ranking.best["share_of_yardstick"]
     if share is not None:
         return [f"It reaches {share:.0%} of the {title}'s gain over chance."]
+    if ranking.best_is_pooled or ranking.best["bic"] is None:
+        return [f"Its share of the {title}'s gain is not given, as that needs a parameter count and no pooling."]
     return [
         f"The {title} learned nothing that the other models miss. That does not show that they miss nothing, "
         f"as {ranking.best['choices']:,} choices may be too few for it."

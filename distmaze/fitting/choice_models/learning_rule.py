@@ -95,7 +95,7 @@ class RuleModel(ExtendedModel):
             self._search = finished_search(likelihood, self.starts, self.seed)
         else:
             subject = likelihood.subject
-            self._trained_on = choices.scored[subject.scored[subject.free]]
+            self._trained_on = choices.scored[subject.scored[choices.is_row]]
             seed = self.seed + 1 + choices.held_out_fold
             self._search = finished_search(likelihood, self.starts, seed, self._trained_on)
         self._set_values(self._search.best.values)
@@ -132,7 +132,7 @@ class RuleModel(ExtendedModel):
         subject = likelihood.subject
         logs, _ = likelihood.reported(self.values)
         by_row = np.zeros(len(choices))
-        by_row[subject.scored[subject.free]] = logs
+        by_row[subject.scored[choices.is_row]] = logs
         return by_row
 
     def monte_carlo_error(self, choices: FullChoices) -> float:

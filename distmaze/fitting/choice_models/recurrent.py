@@ -42,7 +42,7 @@ class RecurrentModel(ExtendedModel):
         self._encoder = _Encoder(choices)
         data = self._sequences(choices)
         is_scored = np.zeros(len(data.action), bool)
-        is_scored[choices.is_decision] = choices.scored
+        is_scored[choices.is_row] = choices.scored
         choices_so_far = np.concatenate([animal.subject.scored for animal in choices.animals]).cumsum()
         run = choices_so_far // _RUN_LENGTH
 
