@@ -223,7 +223,7 @@ def test_a_schedule_keeps_the_tasks_other_options(track):
     [
         (lambda agent: agent.simulate(), "give steps or episodes"),
         (lambda agent: agent.simulate(params={"pay": 2}), "give steps or episodes"),
-        (lambda agent: agent.simulate(episodes=3, params={"pay": [1, 2]}), "2 values for 3 episodes"),
+        (lambda agent: agent.simulate(episodes=3, params={"pay": [1, 2]}), "each of 3 episodes, but has 2"),
         (lambda agent: agent.simulate(params={"pay": []}), "no values"),
         (lambda agent: agent.simulate(params={"god": ["L"]}), "did you mean 'good'"),
         (lambda agent: agent.simulate(params={"pay": [1, np.nan]}), "finite number"),

@@ -159,8 +159,9 @@ class Memory(distmaze.ChoiceModel):
         "choices.history(1)[:, :2] * choices.reward[:, None]",
         "np.eye(2)[(choices.table['choice'] == 'right').to_numpy() * 1]",
         "choices.history(1)[:, :2] * choices.action.mean()",
+        "vars(self).setdefault(f'{len(choices)} rows', np.eye(2)[choices.action])",
     ],
-    ids=["this choice", "the next choice", "this reward", "the table's choice", "a mean over all rows"],
+    ids=["this choice", "the next choice", "this reward", "the table's choice", "a mean over all rows", "a cache"],
 )
 def test_a_model_that_peeks_is_refused(last):
     with pytest.raises(DistmazeError, match=r"model stay: its probabilities at trial \d+ of session \d of rat0 depend"):

@@ -266,8 +266,8 @@ class Sure(Rule):
 
 
 def test_a_name_that_the_loops_rely_on_is_refused():
-    Path("coin.py").write_text(COIN.replace("self.written", "self.replayed"))
-    with pytest.raises(DistmazeError, match=r"coin\.py.*`replayed`.*another name"):
+    Path("coin.py").write_text(COIN.replace("self.written", "self.task_view"))
+    with pytest.raises(DistmazeError, match=r"coin\.py.*`task_view`.*another name"):
         Learner("foraging", "coin.py")
 
 

@@ -56,7 +56,7 @@ def blocks_of_schedule(params: Mapping[str, Any], episodes: int) -> list[Block]:
             raise DistmazeError(f"params: '{name}' has no values; give one for each episode")
         if len(values) != episodes:
             raise DistmazeError(
-                f"params: '{name}' has {len(values):,} values for {episodes:,} episodes; give one for each episode"
+                f"params: '{name}' needs a value for each of {episodes:,} episodes, but has {len(values):,}"
             )
     by_episode = [given | {name: values[episode] for name, values in lists.items()} for episode in range(episodes)]
     return [Block(values, len(list(alike))) for values, alike in groupby(by_episode)]

@@ -5,7 +5,7 @@ The model is never shown held-out rows while it is fitted, and all that it retur
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from copy import deepcopy
+from copy import copy, deepcopy
 from numbers import Integral, Real
 from typing import Any, Self, get_args
 
@@ -115,7 +115,7 @@ class GuardedModel(ExtendedModel):
 
     def _checked_log_probabilities(self, choices: Choices) -> np.ndarray:
         with blaming(self._file):
-            returned = np.asarray(self._model.log_probabilities(_copy_of(choices)), float)
+            returned = np.asarray(_stand_in(self._model).log_probabilities(_copy_of(choices)), float)
         return _checked_log_probabilities(returned, choices)
 
     def check(self, choices: FullChoices) -> None:
@@ -168,6 +168,18 @@ def _training_rows(choices: FullChoices) -> np.ndarray:
 def _copy_of(choices: Choices) -> Choices:
     """Plain Choices, with arrays that the model may change without harm."""
     return choices.take(np.arange(len(choices)))
+
+
+def _stand_in(model: ChoiceModel) -> ChoiceModel:
+    """A copy for one call, so that an answer which the model remembers cannot hide its peeking from the check.
+
+    It is not a deep copy, since a library's fitted objects may be large, or may not allow one.
+    """
+    stand_in = copy(model)
+    for name, value in vars(model).items():
+        if type(value) in (dict, list):
+            setattr(stand_in, name, copy(value))
+    return stand_in
 
 
 def _figures(state: State) -> dict[str, float]:

@@ -242,11 +242,11 @@ def _checked(probabilities: np.ndarray, offered: np.ndarray) -> np.ndarray:
     """With 0 for the actions that are not on offer."""
     given = np.asarray(probabilities, float).ravel()
     if given.shape != offered.shape:
-        raise DistmazeError(f"`simulate` gave choose {given.size} probabilities; give {offered.size}, one per action")
+        raise DistmazeError(f"`choose` needs {offered.size} probabilities, one per action, and not {given.size}")
     on_offer = np.where(offered, given, 0.0)
     if not (on_offer.min() >= 0 and abs(on_offer.sum() - 1) <= SUM_TOLERANCE):
         raise DistmazeError(
-            f"`simulate` gave choose {given.round(4).tolist()}; the probabilities of the actions on offer must be at "
+            f"`choose` was given {given.round(4).tolist()}; the probabilities of the actions on offer must be at "
             "least 0, and sum to 1"
         )
     return on_offer

@@ -176,7 +176,9 @@ def _of_flags(parameters: pl.DataFrame, model: str) -> list[str]:
         return []
     counts = flagged.group_by("parameter", "flag", maintain_order=True).len()
     animals = parameters["animal"].n_unique()
-    listed = [f"{parameter} ({flag}, for {count} of {animals})" for parameter, flag, count in counts.iter_rows()]
+    listed = [
+        f"{parameter} ({flag}, for {count} of {animals} animals)" for parameter, flag, count in counts.iter_rows()
+    ]
     return [f"Unreliable estimates: {', '.join(listed)}."]
 
 
@@ -212,7 +214,7 @@ def _of_searches(fits: pl.DataFrame) -> list[str]:
     for column, what in {"starts_agreed": "the maximum", "fold_starts_agreed": "the maximum of some fold"}.items():
         counts = fits.filter(col(column) == 0).group_by("model", maintain_order=True).len()
         if len(counts):
-            listed = ", ".join(f"{model} (for {count} of {animals})" for model, count in counts.iter_rows())
+            listed = ", ".join(f"{model} (for {count} of {animals} animals)" for model, count in counts.iter_rows())
             sentences.append(f"Independent starts never agreed on {what}, so there may be a higher one: {listed}.")
     return sentences
 
