@@ -160,6 +160,7 @@ class LegacySettings(Schema):
     finish_rollout: bool = False  # an A3C animal also learns from the rest of the rollout in which a phase ends
     draw_at_limit: bool = False  # at a time limit, a tabular animal bootstraps from a drawn action
     take_every_phase: bool = False  # a phase's `only` makes no agent skip it
+    until_as_noted: bool = False  # a phase's `until` takes each trial as the task marks or pays it, and skips none
 
 
 class Settings(Schema):
@@ -181,14 +182,21 @@ class Settings(Schema):
         for path, value in flatten(changes).items():
             section, dot, key = path.partition(".")
             if not dot:
-                homes = [f"{name}.{path}" for name, keys in self.model_dump().items() if path in keys]
-                example = homes[0] if homes else "learning.t_max"
-                raise DistmazeError(f"{source}: '{path}' needs a section, as in {example}")
+                raise DistmazeError(f"{source}: '{path}' needs a section, as in {self._with_section(path)}")
             if path.startswith("task.params."):
                 table.setdefault(section, {}).setdefault("params", {})[key.removeprefix("params.")] = value
             else:
                 table.setdefault(section, {})[key] = value
         return validate(Settings, table, source)
+
+    def _with_section(self, name: str) -> str:
+        """What a setting that was written with no section may have meant."""
+        for section, keys in self.model_dump().items():
+            if name in keys:
+                return f"{section}.{name}"
+            if name == section:
+                return "learning.t_max"
+        return f"task.params.{name} for a parameter of the task, or tabular.{name} for one of a learning rule"
 
     @property
     def given(self) -> dict[str, Any]:

@@ -1,11 +1,13 @@
 """Every `tabular` setting that an agent accepts takes effect."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import softmax
 
-from distmaze import DistmazeError, Learner, load_task, task_from_arrays
+from distmaze import DistmazeError, Learner, load_task, run_study, task_from_arrays
 from distmaze.agents.configuring import derive
 from distmaze.agents.methods import shipped
 from distmaze.settings import Settings
@@ -203,9 +205,10 @@ def test_a_shared_setting_goes_to_the_agents_that_use_it():
     ],
 )
 def test_what_format_2_did_and_no_setting_can_repeat_is_refused(method, settings):
-    design = design_of([{"method": method, "set": {"tabular": settings}}], format=2)
+    study = {"format": 2, "agent": {"method": method, "set": {"tabular": settings}}}
     with pytest.raises(DistmazeError, match="cannot reproduce"):
-        make_groups(design, print)
+        run_study(study, serial=True, out="study")
+    assert not Path("study").exists()
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,7 @@ def test_agents_are_placed_by_name(kind):
         assert agent.evaluate(probe).length == pytest.approx(here.length, abs=0.02)
     moved = task_of(MAZE.replace('into = "G"', 'into = "a"'))
     assert agent.evaluate(moved).reward < 0.2
-    with pytest.raises(DistmazeError, match="does not fit cued, whose actions"):
+    with pytest.raises(DistmazeError, match="does not fit cued: the task's actions"):
         agent.evaluate("cued")
 
 

@@ -10,6 +10,7 @@ from test_runs import StopAt, board
 
 import distmaze
 from distmaze import DistmazeError, Learner, load_task, run_study
+from distmaze.report.sections.experiment import of_experiment
 
 LEVERS = """map = "box"
 actions = ["left", "right"]
@@ -175,7 +176,10 @@ def test_staying_intervals_and_comparisons_agree_with_pandas_and_scipy():
     ("phase", "message"),
     [
         ({"episodes": None, "until": {"correct": 0.8}}, "give `episodes` or `steps`"),
-        ({"until": {"correct": 80}}, "phase 1.until.correct"),
+        ({"until": {"correct": 80}}, "phase 1.until.correct: .*for 80%, write 0.8"),
+        ({"set": {"good": "right"}}, "write set.task.params.good"),
+        ({"set": {"colour": "red"}}, "as in task.params.colour for a parameter of the task"),
+        ({"set": {"t_max": 3}}, "as in learning.t_max"),
         ({"set": {"task.params.god": "left"}}, "phase a: .*did you mean 'good'"),
         ({"set": {"network.hidden": [4]}}, "cannot change during an animal's life"),
         ({"silence": "recurrent"}, "has no 'recurrent' units"),
@@ -256,3 +260,21 @@ def test_an_omission_with_no_target_does_not_end_a_block(missing):
     measures = distmaze.measure(table)
     counts = [value_of(measures, "errors", kind) for kind in ("perseverative", "regressive", "no choice")]
     assert counts == [[2], [3], [1]]
+
+
+@pytest.mark.parametrize(
+    ("note", "title", "y_axis"),
+    [
+        ('target = "good"', "Choice around a reversal", "Percent choosing the new target"),
+        ('correct = "action == good"', "Performance around a change of phase", "Percent correct"),
+        ("", "Performance around a change of phase", "Percent rewarded"),
+    ],
+)
+def test_the_curve_around_a_change_is_labelled_with_what_it_shows(note, title, y_axis):
+    Path("levers.toml").write_text(LEVERS.replace("end_trial = true", f"end_trial = true, note = {{ {note} }}"))
+    phases = [{"name": "a", "episodes": 1}, {"name": "b", "episodes": 1, "set": {"task.params.good": "right"}}]
+    study = run_study(DESIGN | {"agent": {"method": "q_learning"}, "phase": phases}, serial=True, out="levers")
+    section = of_experiment(study, [], everything=False)[0]
+    figures = {exhibit.title: exhibit.figure for exhibit in section.exhibits}
+    assert figures[title].axes[0].get_ylabel() == y_axis
+    assert section.title == "Experiment levers"

@@ -83,3 +83,8 @@ def test_reversal_starts_from_the_old_habit():
     assert distmaze.load_run(run.folder).agent.evaluate().reward == run.summary["reward_per_episode"]
     with pytest.raises(DistmazeError, match="does not fit"):
         distmaze.train("wtrack", start_from=cued_run, serial=True)
+
+
+def test_a_network_is_placed_with_settings_and_not_with_a_dict(cued_run):
+    with pytest.raises(DistmazeError, match="must be a Settings object"):
+        cued_run.agent.placed_in("reversal", {"input.noise": "gaussian"})

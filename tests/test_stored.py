@@ -115,3 +115,39 @@ def test_an_experiment_and_a_fit_open_and_go_on(stored):
     config = Path("fit/fit.toml")
     config.write_text(config.read_text().replace("set = {}", "set = { n = 2 }"))  # which format 2 ignored
     assert distmaze.fit(resume="fit", config=config).fits["log_likelihood"] == pytest.approx(before, abs=1e-3)
+
+
+def phase_lengths(study):
+    return [member["phase_steps"] for group in study.groups for member in group.members]
+
+
+def test_a_phase_ends_where_format_2_ended_it(stored):
+    """One task has a target and trials with no alternative. In the other, a trial noted as correct can time out."""
+    if stored.name != "format2":
+        pytest.skip("only format 2 had another `until`")
+    expected = phase_lengths(distmaze.load_study(stored / "until"))
+    shutil.copytree(stored / "until", "emptied")
+    Path("emptied/members.jsonl").write_text("")
+    assert phase_lengths(distmaze.run_study(resume="emptied")) == expected
+    assert phase_lengths(distmaze.run_study("emptied/study.toml")) == expected
+
+    present_rule = phase_lengths(distmaze.run_study(stored / "until/study.toml", {"legacy.until_as_noted": False}))
+    assert present_rule[:2] != expected[:2] and present_rule[2:] != expected[2:]
+
+
+def test_agents_that_cannot_be_repeated_resume_only_with_nothing_to_run(stored):
+    if stored.name != "format2":
+        pytest.skip("only format 2 had such agents")
+    before = distmaze.load_study(shutil.copytree(stored / "unrepeatable", "study")).results["seconds"]
+    for _ in range(2):
+        assert distmaze.run_study(resume="study").results["seconds"].tolist() == before.tolist()
+        with pytest.raises(distmaze.DistmazeError, match="cannot reproduce"):
+            distmaze.run_study(resume="study", seeds=2)
+    for group in distmaze.load_study("study").groups:
+        journal = Path("study/members.jsonl").read_text().splitlines()
+        copy = shutil.copytree("study", group.agent)
+        Path(copy, "members.jsonl").write_text(
+            "\n".join(line for line in journal if f"{group.final('seconds')[0]}" not in line)
+        )
+        with pytest.raises(distmaze.DistmazeError, match=f"agent {group.agent}: .*cannot reproduce"):
+            distmaze.run_study(resume=copy)

@@ -289,3 +289,22 @@ def test_another_task_keeps_every_agent_with_its_entry_for_that_task():
         design = {"tasks": ["cued", "kirth"], "agent": [*agents, {"method": "sarsa"}]}
         groups = run_study(design, task=task, seeds=1, steps=100, serial=True).groups
         assert (len(groups), groups[0].settings["learning.t_max"]) == (2, t_max)
+
+
+@pytest.mark.parametrize(
+    ("key", "values", "cells", "written"),
+    [
+        ("tabular.step_size", [0.1, "1/k"], [0.1, "1/k"], ["0.1", "1/k"]),
+        ("tabular.initial_value", [True, -0.7], [True, -0.7], ["true", "-0.7"]),
+        ("task.params", [{"good": 0.9}, {"good": 0.7}], ["{'good': 0.9}", "{'good': 0.7}"], None),
+    ],
+)
+def test_grid_values_keep_their_kind_in_every_table(key, values, cells, written):
+    design = {"tasks": "block_reversal", "agent": {"method": "q_learning"}, "grid": {key: values}}
+    study = run_study(design, {"run.points": 1}, steps=200, seeds=1, serial=True, out="study")
+    for table in (study.results, study.ranking, study.curves):
+        assert set(map(repr, table[key].tolist())) == set(map(repr, cells))
+    for name in ("results", "ranking", "curves"):
+        rows = csv.DictReader(Path(f"study/{name}.csv").read_text().splitlines())
+        assert {row[key] for row in rows} == set(written or cells)
+    assert run_study(resume="study").results["seconds"].tolist() == study.results["seconds"].tolist()

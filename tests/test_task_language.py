@@ -217,7 +217,7 @@ def test_expressions(reward, optimum):
             r"states \(n 2\^70 x met 2\^2 x side 2\) is past the limit",
         ),
         ("size = 2", "reward = 2", "'reward' already means something"),
-        ("size = 2", 'size = "big"', "params.size: 'big' is no number"),
+        ("size = 2", 'size = "big"', "params.size: 'big' is neither a number"),
     ],
 )
 def test_faults(old, new, message):

@@ -64,7 +64,13 @@ class NetworkAgent(Agent):
             task: A shipped name, a file or a loaded task.
             settings: The copy's settings, if they are to change too. Its kind of input and its layers cannot.
         """
-        settings = settings or self.setup.settings
+        if settings is None:
+            settings = self.setup.settings
+        if not isinstance(settings, Settings):
+            raise DistmazeError(
+                f"placed_in: settings must be a Settings object, not {settings!r:.60}; "
+                "make one with agent.setup.settings.changed({...})"
+            )
         task = as_task(task, reveal_memory=settings.task.reveal_memory)
         setup, weights = transferred(self.setup, self.weights, task, settings)
         return self._copy_with(setup, weights)
@@ -143,17 +149,14 @@ class NetworkAgent(Agent):
         codes = {name.removeprefix(_CODES): arrays[name] for name in arrays if name.startswith(_CODES)}
         setup = Setup.of(saved.task, saved.settings, codes)
         agent = cls(setup=setup, weights=np.zeros(setup.architecture.size, np.float32))
-        check_arrays(arrays, like=agent._saved().arrays)
+        check_arrays(arrays, like=_arrays_of(agent))
         agent.weights = arrays["weights"]
         agent.streams = stepping.Streams(*arrays["streams"])
         agent.episodes = int(saved.details["episodes"])
         return agent
 
     def _saved(self) -> SavedAgent:
-        arrays = {"weights": self.weights, "streams": np.array(self.streams)}
-        for name, rates in self.setup.drawn_codes.items():
-            arrays[_CODES + name] = rates
-        return SavedAgent("network", self.task, self.setup.settings, {"episodes": self.episodes}, arrays)
+        return SavedAgent("network", self.task, self.setup.settings, {"episodes": self.episodes}, _arrays_of(self))
 
     def _simulate(self, steps: int, episodes: int) -> Table:
         if isinstance(self.task, GymTask):
@@ -209,3 +212,11 @@ class NetworkAgent(Agent):
             is_silent = unit in self.setup.silent.get(group, ())
             columns[f"{group}_{unit}"] = np.zeros_like(column) if is_silent else column.copy()
         return columns
+
+
+def _arrays_of(agent: NetworkAgent) -> dict[str, np.ndarray]:
+    """The arrays that a saved network holds."""
+    arrays = {"weights": agent.weights, "streams": np.array(agent.streams)}
+    for name, rates in agent.setup.drawn_codes.items():
+        arrays[_CODES + name] = rates
+    return arrays

@@ -14,6 +14,7 @@ from distmaze.pictures.maze import shortened
 from distmaze.report.exhibit import LINE_COLOURS, Exhibit, Figure, caption_of, line_colour, only_the_first
 from distmaze.studies.group_result import Band, GroupResult
 from distmaze.studies.statistics import interquartile_mean
+from distmaze.studies.tables import from_rows
 from distmaze.world.exact.references import References
 
 MOST_CURVES = 2 * len(LINE_COLOURS)  # each colour solid, then dashed
@@ -160,4 +161,4 @@ def settings_grid(groups: Sequence[GroupResult]) -> Exhibit:
     title = f"{first.agent} on {first.task}"
     figure.axes[0].set(xlabel=across, ylabel=",\n".join(down), title=shortened(title))
     caption = "Interquartile mean over seeds at the end of training. A blank cell has no finished member."
-    return Exhibit(f"Settings of {title}", caption, figure, pl.DataFrame(numbers, infer_schema_length=None))
+    return Exhibit(f"Settings of {title}", caption, figure, from_rows(numbers))

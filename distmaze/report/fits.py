@@ -36,7 +36,8 @@ def figures(fit: Fit, everything: bool) -> Iterator[Exhibit]:
         yield _held_out(models if by_group.is_empty() else by_group, fit.frame("fits"))
         for name, parameters in _rows_of_each(shown_models, fit.frame("parameters")):
             yield _parameters(name, parameters)
-        for exhibit in measures.figures(fit.measures, everything=everything):
+        has_target = "target" in fit.frame("log").columns
+        for exhibit in measures.figures(fit.measures, everything=everything, has_target=has_target):
             title = f"{exhibit.title}: animals and models"
             yield replace(exhibit, title=title, caption=caption_of(exhibit.caption, _SIMULATED))
 

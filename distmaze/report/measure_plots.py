@@ -1,6 +1,7 @@
 """The kinds of figure that a measure can have: curves, bars, a distribution, and a survival curve."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,7 +30,6 @@ _AXIS_LABELS = {
     "latency": "Steps per trial",
     names.ERRORS: "Errors per animal",
     names.BY_ZONE: "Percent of steps",
-    names.AROUND: "Percent",
     names.TO_CRITERION: "Percent at criterion",
 }
 _DEFINITIONS = {
@@ -38,8 +38,16 @@ _DEFINITIONS = {
         "and a regressive error after it."
     ),
     names.STAYING: "The probability of repeating a choice, by the transition and reward that followed it.",
-    names.AROUND: "Trial 0 is the first after the reversal. In a task with a target, choices of the new one count.",
 }
+
+
+class _AroundLabels(NamedTuple):
+    """The words on the figure of `names.AROUND`, whose meaning depends on the trials."""
+
+    title: str
+    x_axis: str
+    y_axis: str
+    definition: str
 
 
 class _Series(NamedTuple):
@@ -81,8 +89,23 @@ class Plotter:
         self._left_out = rows_left_out or only_the_first(_MOST_SERIES, len(labels), "groups")
 
     def lines(self, name: str) -> Exhibit:
-        """A measure by session, or by trial around a reversal."""
-        is_around_reversal = name == names.AROUND
+        """A measure by session."""
+        figure, phases = self._lines(name, "Session")
+        return self._exhibit(name, figure, phases, _MEANS, "A line ends when half of its animals have left the phase.")
+
+    def around_changes(self, has_target: bool) -> Exhibit:
+        """The curve around each change of target or, if the trials have no target, around each change of phase."""
+        labels = _around_labels(self._measures.means, has_target)
+        figure, phases = self._lines(names.AROUND, labels.x_axis)
+        for axes in figure.axes:
+            axes.axvline(-0.5, color="0.6", linewidth=1, linestyle=":")
+            if axes.get_ylabel():
+                axes.set_ylabel(labels.y_axis)
+        exhibit = self._exhibit(names.AROUND, figure, phases, _MEANS, labels.definition)
+        return replace(exhibit, title=labels.title)
+
+    def _lines(self, name: str, x_label: str) -> tuple[Figure, int]:
+        """A figure of a measure whose levels are whole numbers, and how many phases have that measure."""
         means = rows_of(self._measures.means, name).with_columns(x=col("level").cast(pl.Int64)).sort("x")
         whole_group = col("animals").max().over("phase", "group")
         means = means.filter(col("animals") >= whole_group / 2)
@@ -101,11 +124,8 @@ class Plotter:
                 if len(x) == 1:  # a band with no width
                     axes.vlines(x, low, high, color=series.colour)
             axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
-            axes.set_xlabel("Trials from the reversal" if is_around_reversal else "Session")
-            if is_around_reversal:
-                axes.axvline(-0.5, color="0.6", linewidth=1, linestyle=":")
-        remark = "" if is_around_reversal else "A line ends when half of its animals have left the phase."
-        return self._exhibit(name, figure, len(widths), _MEANS, remark)
+            axes.set_xlabel(x_label)
+        return figure, len(widths)
 
     def bars(self, name: str) -> Exhibit:
         """A measure with one value per animal, or one for each of some named levels."""
@@ -238,6 +258,32 @@ class Plotter:
 def rows_of(frame: pl.DataFrame, measure: str) -> pl.DataFrame:
     """The rows of one measure."""
     return frame.filter(col("measure") == measure)
+
+
+def _around_labels(means: pl.DataFrame, has_target: bool) -> _AroundLabels:
+    if has_target:
+        return _AroundLabels(
+            title="Choice around a reversal",
+            x_axis="Trials from the reversal",
+            y_axis="Percent choosing the new target",
+            definition="Trial 0 is the first after the target changes.",
+        )
+    phases_with_answers = set(rows_of(means, names.CORRECT)["phase"])
+    if not phases_with_answers:
+        y_axis = "Percent rewarded"
+    elif phases_with_answers == set(means["phase"]):
+        y_axis = "Percent correct"
+    else:
+        y_axis = "Percent correct or rewarded"
+    return _AroundLabels(
+        title="Performance around a change of phase",
+        x_axis="Trials from phase start",
+        y_axis=y_axis,
+        definition=(
+            "Trial 0 is the phase's first, whether or not the right answer changed there. Each trial is scored in its "
+            "own phase: as correct or, where there is no right answer, as rewarded."
+        ),
+    )
 
 
 def _rows_of_panels(each: pl.DataFrame) -> dict[str, dict[str, str]]:

@@ -21,13 +21,19 @@ _MOST_OPTIONS = 6
 
 
 def figures(
-    measures: Measures, *, everything: bool, criterion_phases: Sequence[str] = (), has_reversal: bool = False
+    measures: Measures,
+    *,
+    everything: bool,
+    criterion_phases: Sequence[str] = (),
+    has_reversal: bool = False,
+    has_target: bool = False,
 ) -> list[Exhibit]:
     """The figures that a paper on such work would show or, with `everything`, one for each measure that varies.
 
     Args:
         criterion_phases: the phases that end at a criterion.
         has_reversal: whether the correct choice changes at some point.
+        has_target: whether the table of trials has a `target` column.
     """
     distinct_values = measures.each.group_by("measure").agg(col("value").round(9).n_unique())
     present = set(distinct_values["measure"])
@@ -45,6 +51,8 @@ def figures(
             exhibits.append(plotter.criterion(criterion_phases))
         elif is_share_of_a_number:
             exhibits.append(plotter.distribution(name))
+        elif name == AROUND:
+            exhibits.append(plotter.around_changes(has_target))
         elif names.is_curve(name):
             exhibits.append(plotter.lines(name))
         else:

@@ -47,7 +47,25 @@ def write_frame(
         replacements = {text: escaped(text) for text in column.unique().drop_nulls() if _is_formula(text)}
         if replacements:
             frame = frame.with_columns(column.replace(replacements))
+    for name, dtype in frame.schema.items():
+        if dtype.is_object():
+            frame = frame.with_columns(_as_text(frame[name]))
     frame.fill_nan(None).rename(escaped).write_csv(file, include_header=header)
+
+
+def _as_text(mixed: pl.Series) -> pl.Series:
+    """A column that mixes kinds of value, with each cell as a column of its own kind would write it."""
+    import polars as pl  # not at the top, for the reason given there
+
+    cells: list[str | None] = []
+    for value in mixed:
+        if value is None:
+            cells.append(None)
+        elif isinstance(value, str):
+            cells.append(escaped(value))
+        else:
+            cells.append(str(value).lower())
+    return pl.Series(mixed.name, cells, pl.String)
 
 
 def escaped(text: str) -> str:

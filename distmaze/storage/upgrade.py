@@ -102,6 +102,7 @@ def _old_behaviour(old_format: int) -> dict[str, Any]:
         "legacy.finish_rollout": True,
         "legacy.draw_at_limit": True,
         "legacy.take_every_phase": True,
+        "legacy.until_as_noted": True,
     }
     if old_format == 1:
         behaviour |= {"legacy.fixed_time_limit": True, "learning.split": False}
@@ -478,21 +479,19 @@ def _present_tabular_settings(derived: Settings, method: str) -> Settings:
     return Settings().changed(values | {"run.format": FORMAT, "run.steps": derived.budget()})
 
 
-def _check_repeatable(derived: Settings, method: str, chosen: Container[str]) -> None:
-    """Refuse the few combinations that no present settings reproduce, so that two algorithms are never mixed."""
+def _lost_behaviour(derived: Settings, method: str, chosen: Container[str]) -> list[str]:
+    """What the old method did under these settings that no present settings reproduce; usually nothing.
+
+    Each entry gives any value that the present settings drop, so that groups which differ in it stay distinct.
+    """
     values = _tabular_of(derived)
     if method == "hybrid" and values["step_decay"]:
-        difference = "hybrid applied tabular.step_decay to its model-free values only"
-    elif method == "choice_kernel" and "tabular.epsilon" in chosen and "tabular.beta" not in chosen:
-        difference = "choice_kernel chose greedily when tabular.epsilon was set"
-    elif method == "actor_critic" and values["initial_value"] and values.get("forgetting_unchosen"):
-        difference = "actor_critic started its preferences at tabular.initial_value"
-    else:
-        return
-    raise DistmazeError(
-        f"in format {derived.run.format}, {difference}, which this version cannot reproduce. Stored results still "
-        "open. To use the present rule, run a study file that sets no format into a new --out"
-    )
+        return ["hybrid applied tabular.step_decay to its model-free values only"]
+    if method == "choice_kernel" and "tabular.epsilon" in chosen and "tabular.beta" not in chosen:
+        return ["choice_kernel chose greedily when tabular.epsilon was set"]
+    if method == "actor_critic" and values["initial_value"] and values.get("forgetting_unchosen"):
+        return [f"actor_critic started its preferences at tabular.initial_value = {values['initial_value']}"]
+    return []
 
 
 # ----------------------------------------------------------------------------------------------------------- Studies
@@ -517,6 +516,7 @@ class UpgradedGroup(NamedTuple):
     phases: list[dict[str, Any]]  # the study's `[[phase]]` tables, as they apply to this agent
     # Gives the key under which an old folder holds the group's members, from the policy that it predicts, if any.
     former_key: Callable[[np.ndarray | None], str]
+    lost_behaviour: list[str]  # what its members did that this version cannot reproduce; if any, none may be run
 
 
 def inherit_format(settings: Settings, file_format: int, stored: Iterable[Record]) -> Settings:
@@ -543,18 +543,19 @@ def study_group(
         return _group_of_animals(asked, agent, phases, load)
 
     task = load(None, asked)
+    lost_behaviour = []
     if agent.method is None:
         derived = _derive_for_a3c_member(asked, task)
         settings = _present_a3c_settings(derived)
     else:
         derived = _derive_for_method(asked, agent.method, finite(task))
-        _check_repeatable(derived, agent.method, agent.chosen)
+        lost_behaviour = _lost_behaviour(derived, agent.method, agent.chosen)
         settings = _present_tabular_settings(derived, agent.method)
 
     def former_key(policy: np.ndarray | None) -> str:
         return _key_of_members(task.text, asked, derived, agent, policy)
 
-    return UpgradedGroup(settings, [], former_key)
+    return UpgradedGroup(settings, [], former_key, lost_behaviour)
 
 
 def _group_of_animals(
@@ -570,6 +571,7 @@ def _group_of_animals(
     first = paying[0] if paying else 0
 
     present_phases = [dict(phase) for phase in phases]
+    lost_behaviour = []
     if agent.method is None:
         derived = _derive_for_a3c_animal(asked, phases[first], tasks[first])
         settings = _present_a3c_settings(derived)
@@ -578,14 +580,14 @@ def _group_of_animals(
         settings = _present_tabular_settings(derived, agent.method)
         usual = _tabular_of(settings)
         for phase, change in zip(present_phases, changes, strict=True):
-            _check_repeatable(derived.changed(change), agent.method, agent.chosen)
+            lost_behaviour += _lost_behaviour(derived.changed(change), agent.method, agent.chosen)
             if _applies(phase, agent):
                 in_phase = _present_tabular_values(derived.changed(change), agent.method)
                 differing = {name: value for name, value in in_phase.items() if usual.get(name) != value}
                 phase["set"] = _without_tabular(flatten(phase["set"])) | _in_tabular(differing)
 
     key = _key_of_animals([task.text for task in tasks], derived, agent, phases)
-    return UpgradedGroup(settings, present_phases, lambda _: key)
+    return UpgradedGroup(settings, present_phases, lambda _: key, lost_behaviour)
 
 
 def _applies(phase: Record, agent: OldAgent) -> bool:

@@ -5,7 +5,6 @@ import numpy as np
 from distmaze.agents.task_schedule import UNLIMITED
 from distmaze.studies.phases import Phase
 from distmaze.trials.criterion import Criterion
-from distmaze.world.task import Task
 from distmaze.world.trials import Log, TrialReader
 
 
@@ -16,7 +15,7 @@ class PhaseEnd:
         self.steps_left = phase.entry.steps or UNLIMITED
         self.episodes_left = phase.entry.episodes or UNLIMITED
         self._model = phase.task.model
-        self._watch = _CriterionWatch(phase.task, phase.entry.until.criterion) if phase.entry.until else None
+        self._watch = _CriterionWatch(phase, phase.entry.until.criterion) if phase.entry.until else None
 
     def within(self, outcomes: np.ndarray, clock: np.ndarray) -> int | None:
         """How many of these next steps the phase takes to end; None if it goes on after them.
@@ -38,10 +37,11 @@ class PhaseEnd:
 class _CriterionWatch:
     """Finds the trial at which a criterion is first met."""
 
-    def __init__(self, task: Task, criterion: Criterion) -> None:
-        self._model = task.model
-        self._read_trials = TrialReader(task)
+    def __init__(self, phase: Phase, criterion: Criterion) -> None:
+        self._model = phase.task.model
+        self._read_trials = TrialReader(phase.task)
         self._criterion = criterion
+        self._takes_trials_as_noted = phase.settings.legacy.until_as_noted
         self._recent = np.zeros(0)  # the measure on the last trials, one fewer than the criterion looks over
         self._unfinished_outcomes = np.zeros(0, int)  # of the trial that is under way
         self._unfinished_clock = np.zeros(0, int)
@@ -61,7 +61,10 @@ class _CriterionWatch:
 
         clock[0] = 0  # a log begins with a session's first step
         trials = self._read_trials(Log.of(outcomes[:finished], clock[:finished], self._model.ends_trial))
-        by_trial = self._criterion.values_of(trials, self._read_trials)
+        if self._takes_trials_as_noted:
+            by_trial = self._criterion.values_as_noted(trials)
+        else:
+            by_trial = self._criterion.values_of(trials, self._read_trials)
         is_counted = ~np.isnan(by_trial)
         trial_ends = (trials.first + trials.steps)[is_counted]
         first_met = self._first_met(by_trial[is_counted])

@@ -24,6 +24,7 @@ from distmaze.studies.study_file import (
     with_flags,
     with_stored_tasks,
 )
+from distmaze.world.loading import parameter_names
 
 MAX_MEMBERS = 1_000_000
 MAX_GROUPS = 10_000
@@ -135,7 +136,7 @@ def read_design(
         agents.append(agent._replace(settings=settings.without(unused)))
 
     _check_keys(changes, agents, "--set")
-    _check_phases(file, agents, source)
+    _check_phases(file, agents, source, base)
     _check_keys(file.grid, agents, f"{source}: grid")
     _check_size(file, source)
     _check_tasks_of_agents(file, source)
@@ -164,7 +165,7 @@ def _with_own_settings(agent: StudyAgent, place: str) -> StudyAgent:
 def _groups(file: StudyFile, agents: list[StudyAgent], stored: list[Derived], source: str) -> Iterator[GroupEntry]:
     """A group for each task, each agent that runs on it, and each point of the grid that applies to that agent."""
     grid = flatten(file.grid)
-    derived = {_group_name(group.task, group.agent, flatten(group.point)): flatten(group.set) for group in stored}
+    derived = {_group_name(group.task, group.agent, group.point): flatten(group.set) for group in stored}
     for task, agent in product(file.tasks, agents):
         if not agent.entry.runs_on(task):
             continue
@@ -178,7 +179,7 @@ def _groups(file: StudyFile, agents: list[StudyAgent], stored: list[Derived], so
 
 
 def _group_name(task: str, agent: str, point: Mapping[str, Any]) -> str:
-    return repr((task, agent, sorted(point.items())))
+    return repr((task, agent, sorted(flatten(point).items())))
 
 
 def _check_grid_is_free(file: StudyFile, set_by_flags: Sequence[str], source: str) -> None:
@@ -218,7 +219,7 @@ def _why_unused(key: str, agents: list[StudyAgent]) -> str:
     return f"tabular: unknown key '{name[:60]}'; {suggest(name, parameters)}"
 
 
-def _check_phases(file: StudyFile, agents: list[StudyAgent], source: str) -> None:
+def _check_phases(file: StudyFile, agents: list[StudyAgent], source: str, base: Path) -> None:
     if not file.phase:
         return
     if file.steps or any(agent.entry.steps or agent.entry.predict for agent in agents):
@@ -230,6 +231,7 @@ def _check_phases(file: StudyFile, agents: list[StudyAgent], source: str) -> Non
             raise DistmazeError(f"{place}: a second phase is named '{phase.name}'; rename it")
         names.add(phase.name)
         _check_only(phase, agents, place)
+        _check_for_bare_parameters(phase, file, base, place)
         _check_changes_of_phase(phase, agents, place)
     for agent in agents:
         label = agent.entry.label
@@ -244,6 +246,15 @@ def _check_only(phase: PhaseEntry, agents: list[StudyAgent], place: str) -> None
             raise DistmazeError(f"{place}.only: the study has no agent '{name}'; {suggest(name, labels)}")
     if not any(phase.is_taken_by(agent.entry.label, agent.settings) for agent in agents):
         raise DistmazeError(f"{place}.only: is empty, so no agent would go through it; name one, or remove it")
+
+
+def _check_for_bare_parameters(phase: PhaseEntry, file: StudyFile, base: Path, place: str) -> None:
+    """A name with no section probably means the task's parameter, even if some setting has that name too."""
+    tasks = [TaskEntry(source=phase.task)] if phase.task else file.tasks
+    bare_names = [key for key in flatten(phase.set) if "." not in key]
+    for name, task in product(bare_names, tasks):
+        if name in parameter_names(task.source, base, task.text):
+            raise DistmazeError(f"{place}: '{name}' is a parameter of the task; write set.task.params.{name}")
 
 
 def _check_changes_of_phase(phase: PhaseEntry, agents: list[StudyAgent], place: str) -> None:

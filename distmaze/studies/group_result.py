@@ -66,6 +66,11 @@ class GroupResult:
     skipped: list[str] = field(default_factory=list)
 
     @property
+    def is_tabular(self) -> bool:
+        """Whether its agent is a tabular method, and not A3C."""
+        return self.method is not None
+
+    @property
     def label(self) -> str:
         """The agent and its grid values, such as "A3C, rate=0.003"."""
         parts = [self.agent]
@@ -78,7 +83,7 @@ class GroupResult:
     @property
     def names(self) -> dict[str, Any]:
         """The cells that identify the group in a table: its task, its agent and its grid values."""
-        point = {key: str(value) if isinstance(value, list) else value for key, value in self.point.items()}
+        point = {key: str(value) if isinstance(value, list | dict) else value for key, value in self.point.items()}
         return {"task": self.task, "agent": self.agent} | point
 
     @property
@@ -140,7 +145,7 @@ class GroupResult:
         Where a task has a hidden state, a tabular agent may track it by continuing to learn. If it earns more that
         way than with its policy frozen, the reward while learning counts.
         """
-        if not (self.method and self.references.hides_state):
+        if not (self.is_tabular and self.references.hides_state):
             return REWARD_AFTER_LEARNING
         while_learning = statistics.interquartile_mean(self.final(REWARD_WHILE_LEARNING))
         after_learning = statistics.interquartile_mean(self.final(REWARD_AFTER_LEARNING))

@@ -10,8 +10,9 @@ from distmaze.agents.methods import Method
 from distmaze.agents.prediction import exact_values
 from distmaze.errors import DistmazeError, at
 from distmaze.runs.policy_file import POLICY, read_policy
-from distmaze.settings import Settings
+from distmaze.settings import Settings, flatten
 from distmaze.storage import upgrade
+from distmaze.storage.journal import job_key
 from distmaze.studies.design import Design, GroupEntry
 from distmaze.studies.keys import key_of, key_of_phases
 from distmaze.studies.kinds.base import AgentKind, Prediction
@@ -39,6 +40,7 @@ class Group:
     phases: tuple[Phase, ...] = ()  # those that its animals go through
     all_phases: tuple[Phase, ...] = ()  # with those that they skip
     former_key: str | None = None  # under which a folder of an earlier release would hold its members
+    refusal: str | None = None  # why no member may be run, if this version cannot do what its stored members did
 
     @property
     def method(self) -> Method | None:
@@ -123,17 +125,27 @@ def _make_group(entry: GroupEntry, design: Design, tasks: _Tasks) -> Group:
         group = _group_of_animals(entry, phases, load_task)
     else:
         group = _group_on_one_task(entry, load_task(None, entry.settings), design.base)
-    if upgraded:
-        policy = group.prediction.policy if group.prediction else None
-        return replace(group, former_key=upgraded.former_key(policy))
-    return group
+    if not upgraded:
+        return group
+
+    policy = group.prediction.policy if group.prediction else None
+    group = replace(group, former_key=upgraded.former_key(policy))
+    if not upgraded.lost_behaviour:
+        return group
+    refusal = (
+        f"{design.source}: agent {entry.agent.entry.label}: in format 2, {upgraded.lost_behaviour[0]}, which this "
+        "version cannot reproduce. Stored results still open. To use the present rule, run a study file that sets no "
+        "format into a new --out"
+    )
+    # Its members must never pass for those of the present rule with the same settings.
+    return replace(group, key=job_key(group.key, upgraded.lost_behaviour), refusal=refusal)
 
 
 def _as_old_agent(entry: GroupEntry) -> upgrade.OldAgent:
     agent = entry.agent
     if agent.method is None:
         return upgrade.OldAgent(agent.entry.label, None, "", agent.takes)
-    chosen = agent.settings.given | entry.point
+    chosen = agent.settings.given | flatten(entry.point)
     return upgrade.OldAgent(agent.entry.label, agent.method.without_file, agent.method.source, agent.takes, chosen)
 
 
@@ -244,7 +256,7 @@ def _remarks_on_search(design: Design, groups: Sequence[Group]) -> Iterator[str]
     derived_tries: dict[tuple[str, str], set[int]] = {}
     for entry, group in zip(design.groups, groups, strict=True):
         exploration = group.settings.exploration
-        is_given = "exploration.tries" in entry.agent.settings.given | entry.point
+        is_given = "exploration.tries" in entry.agent.settings.given | flatten(entry.point)
         if exploration.alters_learning and not is_given:
             derived_tries.setdefault((entry.task.label, entry.agent.entry.label), set()).add(exploration.tries)
     if any(len(tries) > 1 for tries in derived_tries.values()):

@@ -36,7 +36,7 @@ def measures_in_words(measures: Measures) -> dict[str, list[dict[str, str]]]:
             heading = f"{names.TO_CRITERION}, median"
             text = _median_in_words(row)
         else:
-            heading = _measure_and_level(row, ": ")
+            heading = f"{row['measure']}: {row['level']}" if row["level"] else row["measure"]
             text = _mean_in_words(row)
         table = tables.setdefault(row["phase"], {})
         cells = table.setdefault(heading, {"Measure": heading} | dict.fromkeys(groups, ""))
@@ -70,8 +70,19 @@ def differences_in_words(measures: Measures) -> list[str]:
     return sentences
 
 
-def _measure_and_level(row: Row, separator: str) -> str:
-    return f"{row['measure']}{separator}{row['level']}" if row["level"] else row["measure"]
+def _subject_of_sentence(measure: str, level: str | None) -> str:
+    """A measure at one of its levels, such as "the percentage of trials whose choice is left"."""
+    if measure.startswith(names.SHARES):
+        return f"the percentage of trials whose {measure.removeprefix(names.SHARES)} is {level}"
+    if measure == names.ERRORS:
+        return f"the number of errors ({level})"
+    if measure == names.BY_ZONE:
+        return f"the percentage of steps in zone {level}"
+    if measure == names.TO_CRITERION:
+        return "the number of trials to criterion"
+    if measure == names.REACHED:
+        return "the share of animals that reached the criterion"
+    return f"{measure} ({level})" if level else measure
 
 
 def _mean_in_words(row: Row) -> str:
@@ -117,7 +128,7 @@ def _count_in_words(significant: list[Row], tested: list[Row], between: str, fil
 
 def _difference_in_words(row: Row, preposition: str, side: str) -> str:
     """`side` is the group or phase that is compared with the row's `other`."""
-    measure = _measure_and_level(row, " ")
+    measure = _subject_of_sentence(row["measure"], row["level"])
     if row["difference"] == 0:  # a log-rank test can distinguish curves whose restricted means are equal
         return f"{measure} differs between {side} and {row['other']}"
     direction = "higher" if row["difference"] > 0 else "lower"

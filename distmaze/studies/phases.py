@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, NamedTuple, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from distmaze.agents.task_schedule import UNLIMITED
 from distmaze.documents import OneOrMore, Schema
@@ -19,6 +19,13 @@ class Until(Schema):
     reward: float | None = None
     steps: Annotated[float, Field(gt=0)] | None = None
     over: Annotated[Count, Field(le=10**6)] = 20
+
+    @field_validator("correct", mode="before")
+    @classmethod
+    def _is_not_a_percentage(cls, given: Any) -> Any:
+        if isinstance(given, int | float) and 1 < given <= 100:
+            raise ValueError(f"should be a fraction from 0 to 1; for {given:g}%, write {given / 100:g}")
+        return given
 
     @model_validator(mode="after")
     def _has_one_level(self) -> Self:

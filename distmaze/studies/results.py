@@ -13,6 +13,7 @@ from distmaze.studies import tables
 from distmaze.studies.experiment import Experiment
 from distmaze.studies.group_result import GroupResult
 from distmaze.studies.manifest import EXAMPLES, GROUP_KEYS, Journal, checked_tasks, read_journal, read_manifest
+from distmaze.studies.study_file import DEFAULT_NAME
 from distmaze.trials.summary import Measures
 from distmaze.world.exact.references import References
 from distmaze.world.loading import task_for
@@ -46,6 +47,14 @@ class Study:
 
     def __repr__(self) -> str:
         return f"<Study {self.folder}: {self.finished_members} members>"
+
+    @property
+    def title(self) -> str:
+        """The heading of its report: its name or, if it was given none, its kind and its folder's name."""
+        if self.name != DEFAULT_NAME:
+            return self.name
+        kind = "Experiment" if self.phases else "Study"
+        return f"{kind} {self.folder.resolve().name}"
 
     @property
     def finished_members(self) -> int:

@@ -71,10 +71,16 @@ def recognise(path: Path) -> Earlier:
 
 
 def _settings_to_keep(group: dict[str, Any], has_results: bool) -> Derived:
-    """A group with no results yet derives its settings again, as its task or its rule may have been fixed."""
-    kept = group["given"]
-    if has_results:
-        kept = group.get("derived") or group["settings"] | group["given"]
+    """The settings that a group of the manifest is resumed with, wherever the study file sets nothing."""
+    set_by_user = group["given"]
+    of_earlier_format = group.get("derived")  # only `upgrade.study_manifest` adds this
+    if not has_results:  # the rest are derived again, as its task or its rule may have been fixed
+        kept = set_by_user
+    elif of_earlier_format:
+        kept = of_earlier_format
+    else:
+        as_it_ran = group["settings"]
+        kept = as_it_ran | set_by_user  # the user's include an old `run.format`, which the upgrade replaced
     return Derived(task=group["task"], agent=group["agent"], point=group["point"], set=kept)
 
 

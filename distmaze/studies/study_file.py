@@ -14,6 +14,7 @@ from distmaze.world.loading import finite, task_for
 from distmaze.world.task import Task
 
 STUDY = "study.toml"
+DEFAULT_NAME = "study"
 
 
 class TaskEntry(Schema):
@@ -82,7 +83,7 @@ class StudyFile(Schema):
     """A whole study file; docs/studies.md explains its keys."""
 
     format: Format = FORMAT
-    name: str = "study"
+    name: str = DEFAULT_NAME
     description: str = ""
     tasks: OneOrMore[Annotated[TaskEntry, BeforeValidator(_source_as_entry)]] = Field(
         default_factory=lambda: [TaskEntry(source="cued")], min_length=1
@@ -112,7 +113,7 @@ def read_study_file(study: str | Path | Mapping[str, Any]) -> LocatedStudy:
         path = locate(study, "studies")
         return LocatedStudy(validate(StudyFile, parse_toml(read_text(path), path), path), str(path), path.parent)
 
-    source = str(study.get("name", "study"))
+    source = str(study.get("name", DEFAULT_NAME))
     tasks = study.get("tasks", "cued")
     if not isinstance(tasks, list | tuple):
         tasks = [tasks]

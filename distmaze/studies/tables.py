@@ -23,7 +23,7 @@ def results(groups: Sequence[GroupResult], criterion: float) -> pl.DataFrame:
         for member, score, steps in zip(group.members, scores, group.steps_to(criterion), strict=True):
             derived = {"score": score, "steps_to_criterion": steps}
             rows.append(group.names | {"seed": member["seed"]} | member["result"] | derived)
-    return _frame(rows)
+    return from_rows(rows)
 
 
 def failures(groups: Sequence[GroupResult]) -> pl.DataFrame:
@@ -33,18 +33,25 @@ def failures(groups: Sequence[GroupResult]) -> pl.DataFrame:
         for group in groups
         for member in group.failed
     ]
-    return _frame(rows)
+    return from_rows(rows)
 
 
 def curves(groups: Sequence[GroupResult]) -> pl.DataFrame:
     """A row for each point of each member's learning curve."""
+    groups = _with_members(groups)
+    if not groups:
+        return pl.DataFrame()
     parts = []
-    for group in _with_members(groups):
+    for group in groups:
         points = group.curves["steps"].shape[1]
         seeds = np.repeat(group.seeds, points)
         values = {name: array.ravel() for name, array in group.curves.items() if name != "reward"}
-        parts.append(pl.DataFrame(group.names | {"seed": seeds} | values))
-    return pl.concat(parts, how="diagonal_relaxed") if parts else pl.DataFrame()
+        parts.append(pl.DataFrame({"seed": seeds} | values))
+    numbers = pl.concat(parts, how="diagonal_relaxed")
+
+    group_of_row = np.repeat(np.arange(len(groups)), [len(part) for part in parts])
+    names = from_rows([group.names for group in groups])[group_of_row]
+    return names.hstack(numbers)
 
 
 def rank(groups: Sequence[GroupResult], criterion: float) -> dict[str, list[GroupResult]]:
@@ -64,7 +71,7 @@ def rank(groups: Sequence[GroupResult], criterion: float) -> dict[str, list[Grou
 
 def ranking(ranked: Ranked, criterion: float) -> pl.DataFrame:
     """A row for each group, with interquartile means over its members and their 95% intervals."""
-    return _frame([_ranking_row(group, criterion) for groups in ranked.values() for group in groups])
+    return from_rows([_ranking_row(group, criterion) for groups in ranked.values() for group in groups])
 
 
 def improvement(ranked: Ranked) -> pl.DataFrame:
@@ -77,13 +84,13 @@ def improvement(ranked: Ranked) -> pl.DataFrame:
             estimate = probability_of_improvement(ours.merit, theirs.merit)
             names = {"task": task, "agent": ours.label, "over": theirs.label}
             rows.append(names | {"probability": estimate.value, "low": estimate.low, "high": estimate.high})
-    return _frame(rows)
+    return from_rows(rows)
 
 
 def _ranking_row(group: GroupResult, criterion: float) -> dict[str, Any]:
     row = group.names | {
         "label": group.label,
-        "kind": "tabular" if group.method else "a3c",
+        "kind": "tabular" if group.is_tabular else "a3c",
         "seeds": len(group.members),
         "failed": len(group.failed),
         "budget": group.budget,
@@ -119,6 +126,15 @@ def _with_members(groups: Sequence[GroupResult]) -> list[GroupResult]:
     return [group for group in groups if group.members]
 
 
-def _frame(rows: Sequence[Mapping[str, Any]]) -> pl.DataFrame:
-    """Rows may differ in their keys, so all of them are read to find the columns."""
-    return pl.DataFrame(rows, infer_schema_length=None)
+def from_rows(rows: Sequence[Mapping[str, Any]]) -> pl.DataFrame:
+    """A frame with a column for every key that any row has. Each value stays a number, a truth value or text."""
+    names = dict.fromkeys(name for row in rows for name in row)
+    return pl.DataFrame([_column(name, [row.get(name) for row in rows]) for name in names])
+
+
+def _column(name: str, values: list[Any]) -> pl.Series:
+    """A grid may mix kinds of value, as in [0.1, "1/k"]. Polars would convert them all to one kind."""
+    kinds = {type(value) if isinstance(value, str | bool) else float for value in values if value is not None}
+    if len(kinds) > 1:
+        return pl.Series(name, values, pl.Object)
+    return pl.Series(name, values, strict=False)

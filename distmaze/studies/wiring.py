@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from distmaze.cluster.runner import job_runner
+from distmaze.errors import DistmazeError
 from distmaze.jit import announcing
 from distmaze.progress import Interrupted, Listener, Throttle
 from distmaze.storage.folder import Folder, claim
@@ -48,10 +49,14 @@ def run_members(
     """
     with announcing(listener.notice), ExitStack() as stack:
         groups = make_groups(design, listener.notice)
+        if earlier is None:  # before a folder is made
+            _check_runnable(groups)
         folder = stack.enter_context(claim(out, design.file.name, STUDY, earlier))
         finished, renamed = finished_members(folder.path, groups, design.seeds)
         missing = _missing_members(groups, design.seeds, finished)
-        _warm_up([batch.group for batch in missing])
+        unfinished_groups = [batch.group for batch in missing]
+        _check_runnable(unfinished_groups)
+        _warm_up(unfinished_groups)
         runner = stack.enter_context(job_runner(design.file.serial or not missing, address, listener.notice))
 
         journal = Journal(folder, JOURNAL)
@@ -73,6 +78,12 @@ def run_members(
         left = progress.total - progress.done
         raise Interrupted(f"Stopped with {left:,} members to go. Go on with --resume {folder.path}", stop_signal)
     return study
+
+
+def _check_runnable(groups: list[Group]) -> None:
+    for group in groups:
+        if group.refusal:
+            raise DistmazeError(group.refusal)
 
 
 def _missing_members(groups: list[Group], seeds: range, finished: set[tuple[str, int]]) -> list[Batch]:

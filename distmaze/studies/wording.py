@@ -49,11 +49,11 @@ def verdicts(study: Study) -> list[str]:
     sentences = []
     for task, ranked in study.ranked.items():
         acting = [group for group in ranked if not group.predicts]
-        tabular = next((group for group in acting if group.method), None)
+        tabular = next((group for group in acting if group.is_tabular), None)
         if tabular is None:
             continue
         rivals = [group for group in acting if group.task_settings == tabular.task_settings]
-        a3c = next((group for group in rivals if not group.method), None)
+        a3c = next((group for group in rivals if not group.is_tabular), None)
         if a3c is None:
             continue
         sentence = f"On {task}, {_winner(tabular, a3c, rivals)}."
@@ -128,7 +128,7 @@ def _winner(tabular: GroupResult, a3c: GroupResult, rivals: list[GroupResult]) -
     _, in_tabular, in_a3c = np.intersect1d(tabular.seeds, a3c.seeds, return_indices=True)
     tabular_merit = tabular.merit[in_tabular]
     a3c_merit = a3c.merit[in_a3c]
-    tabular_candidates = sum(1 for group in rivals if group.method)
+    tabular_candidates = sum(1 for group in rivals if group.is_tabular)
     a3c_candidates = len(rivals) - tabular_candidates
 
     tabular_reward = _reward_in_words(tabular)

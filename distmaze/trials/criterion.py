@@ -26,6 +26,12 @@ class Criterion(NamedTuple):
         is_unfinished = np.isnan(trials.correct)
         return np.where(trials.forced | trials.skipped | is_unfinished, np.nan, values)
 
+    def values_as_noted(self, trials: Trials) -> np.ndarray:
+        """`values_of` under `legacy.until_as_noted`: a `target` is ignored, and forced and skipped trials count."""
+        values = trials.as_noted if self.column == "correct" else getattr(trials, self.column)
+        is_unfinished = np.isnan(trials.as_noted)
+        return np.where(is_unfinished, np.nan, values)
+
     def is_met(self, values: np.ndarray) -> np.ndarray:
         """For each of consecutive trials, whether the criterion holds once that trial is over.
 

@@ -82,6 +82,17 @@ def is_gym_file(path: Path) -> bool:
     return not text.startswith(STORED) and _names_environment(parse_toml(text, path))
 
 
+def parameter_names(source: str, base: Path, text: str | None = None) -> list[str]:
+    """The parameters that a task declares, without compiling it. `text` is its file's, if that is read already."""
+    if text is None and is_gym_id(source):
+        return []
+    text = text or read_task(locate(source, "tasks", base))
+    if text.startswith(STORED):
+        return []
+    table = parse_toml(text, source)
+    return [] if _names_environment(table) else list(validate(TaskFile, table, source).params)
+
+
 def read_task(path: Path) -> str:
     """The text of a task file. One that holds arrays may be far larger than one that is written by hand."""
     with suppress(OSError), path.open("rb") as file:

@@ -257,7 +257,7 @@ def action_order(task: Any, actions: tuple[str, ...]) -> np.ndarray:
     """The place of each of the task's actions among an agent's."""
     if sorted(task.actions) != sorted(actions):
         raise DistmazeError(
-            f"the agent does not fit {task.name}, whose actions are {', '.join(task.actions)}; give the task "
-            f"the agent's: {', '.join(actions)}"
+            f"the agent does not fit {task.name}: the task's actions are {', '.join(task.actions)}, but the agent's "
+            f"are {', '.join(actions)}; use a task that has the same actions as the agent"
         )
     return matching(task.actions, actions)

@@ -55,6 +55,7 @@ class Trials(NamedTuple):
     session: np.ndarray  # from 0
     reward: np.ndarray
     correct: np.ndarray  # as the task notes, or else whether it paid; NaN if cut short, unless it took a whole session
+    as_noted: np.ndarray  # like `correct`, but a note of correct stands even if the trial then timed out
     forced: np.ndarray  # whether the task says so, or the animal finished it with no alternative at any step
     skipped: np.ndarray  # whether the task says to ignore it
     notes: dict[str, np.ndarray]  # indices into each note's names, or NOT_NOTED
@@ -201,11 +202,18 @@ class TrialReader:
         notes = {name: _first_noted(note.value[outcomes], first, stops) for name, note in self.notes.items()}
 
         rewards = model.reward[outcomes]
-        correct = np.logical_or.reduceat(rewards > 0, first).astype(float)
+        as_noted = np.logical_or.reduceat(rewards > 0, first).astype(float)
+        is_noted = np.zeros(len(first), bool)
         if "correct" in notes:
-            correct = self._with_noted_correct(correct, notes.pop("correct"), is_finished)
+            noted = notes.pop("correct")
+            is_noted = noted != NOT_NOTED
+            as_noted[is_noted] = np.array(self.notes["correct"].names, float)[noted[is_noted]]
+        correct = as_noted.copy()
+        if self._trials_can_end:  # a good start does not make a trial correct that the animal never finished
+            correct[is_noted & ~is_finished] = 0
         is_cut_short = ~is_finished & (steps < model.steps)
         correct[is_cut_short] = np.nan
+        as_noted[is_cut_short] = np.nan
 
         had_alternative = np.logical_or.reduceat(self._has_alternative[outcomes], first)
         is_marked_forced = self._values("forced", notes, first_states) == "1"
@@ -216,17 +224,11 @@ class TrialReader:
             session=session_stops.searchsorted(first, "right"),
             reward=np.add.reduceat(rewards, first),
             correct=correct,
+            as_noted=as_noted,
             forced=is_marked_forced | (is_finished & ~had_alternative),
             skipped=self._values("skip", notes, first_states) == "1",
             notes=notes,
         )
-
-    def _with_noted_correct(self, paid: np.ndarray, noted: np.ndarray, is_finished: np.ndarray) -> np.ndarray:
-        """The note `correct` where it is given, and elsewhere whether the trial `paid`."""
-        says_correct = np.array(self.notes["correct"].names, float)[noted]
-        if self._trials_can_end:  # a good start does not make a trial correct that the animal never finished
-            says_correct[~is_finished] = 0
-        return np.where(noted == NOT_NOTED, paid, says_correct)
 
     @cached_property
     def _trials_can_end(self) -> bool:

@@ -11,6 +11,7 @@ from distmaze.studies.group_result import GroupResult
 from distmaze.studies.measure_wording import differences_in_words, measures_in_words
 from distmaze.studies.results import Study
 from distmaze.world.task import Task
+from distmaze.world.trials import TrialReader
 
 
 def of_experiment(study: Study, opening: list[str], everything: bool) -> list[Section]:
@@ -23,11 +24,13 @@ def of_experiment(study: Study, opening: list[str], everything: bool) -> list[Se
         paragraphs.append("An A3C animal learns from many copies of the task at once. Its trials are the first copy's.")
     paragraphs += differences_in_words(study.measures)
 
+    has_target = any(TrialReader(task).targets for task in tasks)
     exhibits = measures.figures(
         study.measures,
         everything=everything,
         criterion_phases=[phase["name"] for phase in study.phases if "until" in phase],
         has_reversal=_has_reversal(tasks),
+        has_target=has_target,
     )
     if probes := _probes_in_mazes(study.phases, tasks):
         exhibits.append(measures.occupancy_in_probes(study.measures, probes))
@@ -37,13 +40,13 @@ def of_experiment(study: Study, opening: list[str], everything: bool) -> list[Se
 
     tables = measures_in_words(study.measures)
     return [
-        Section(study.name, paragraphs, exhibits=exhibits),
+        Section(study.title, paragraphs, exhibits=exhibits),
         *(Section(f"Measures: {phase}", table=rows, folded=True) for phase, rows in tables.items()),
     ]
 
 
 def _learns_from_copies(group: GroupResult) -> bool:
-    return not group.method and group.settings["learning.environments"] * group.settings["run.workers"] > 1
+    return not group.is_tabular and group.settings["learning.environments"] * group.settings["run.workers"] > 1
 
 
 def _has_reversal(tasks: Sequence[Task]) -> bool:

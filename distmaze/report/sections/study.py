@@ -31,7 +31,7 @@ def of_study(study: Study, everything: bool) -> list[Section]:
     elif study.finished_members:
         sections = of_experiment(study, paragraphs, everything)
     else:
-        sections = [Section(study.name, paragraphs)]
+        sections = [Section(study.title, paragraphs)]
     seeds = f"Seeds {study.seeds[0]} to {study.seeds[-1]}."
     return [*sections, how_to_reproduce(["launch.study", STUDY], seeds, study.versions, study.folder / STUDY)]
 
@@ -49,7 +49,7 @@ def _state_of(study: Study) -> list[str]:
 
 def _of_ranking(study: Study, paragraphs: list[str], everything: bool) -> list[Section]:
     ranking = tables.ranking(study.ranked, study.criterion) if study.ranked else None
-    sections = [Section(study.name, [*paragraphs, *verdicts(study), *legend(study)], ranking=ranking)]
+    sections = [Section(study.title, [*paragraphs, *verdicts(study), *legend(study)], ranking=ranking)]
     table_of_task = ranking_in_words(study)
     for number, (task, ranked) in enumerate(study.ranked.items()):
         exhibits = _learning_curves(study, task, ranked)
@@ -97,8 +97,8 @@ def _leading_groups(ranked: list[GroupResult]) -> list[GroupResult]:
     best_of_agent: dict[str, GroupResult] = {}
     for group in ranked:
         best_of_agent.setdefault(group.agent, group)
-    networks = [group for group in best_of_agent.values() if not group.method]
-    tabular = [group for group in best_of_agent.values() if group.method]
+    networks = [group for group in best_of_agent.values() if not group.is_tabular]
+    tabular = [group for group in best_of_agent.values() if group.is_tabular]
     return networks[:_MOST_EXAMPLE_NETWORKS] + tabular[:1]
 
 
@@ -114,12 +114,12 @@ def _of_first_seed(study: Study, group: GroupResult, everything: bool) -> list[S
     label = f"{group.label} on {group.task}, seed {seed}"
     try:
         with reading_arrays(example_file) as learned:
-            if group.method:
+            if group.is_tabular:
                 policy, value = learned["policy"], learned["value"]
             else:
                 agent = NetworkAgent(setup=Setup.of(task, settings, learned), weights=learned["weights"])
     except DistmazeError as error:
         return [Section(label, [str(error)], folded=True)]
-    if group.method:
+    if group.is_tabular:
         return of_tabular(label, task, policy, value, learned, everything)
     return of_network(label, agent, everything=everything, folded=everything)

@@ -220,7 +220,8 @@ class Apparatus:
         if number is not None:
             return number
         if value not in self.words:
-            raise DistmazeError(f"'{value}' is no number, and no name in the task; {suggest(value, self.words.names)}")
+            remedy = suggest(value, self.words.names)
+            raise DistmazeError(f"'{value}' is neither a number nor a name that the task defines; {remedy}")
         return self.words.code(value)
 
     def is_set(self, key: str) -> bool:
