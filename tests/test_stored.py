@@ -5,6 +5,7 @@ import tomllib
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import distmaze
@@ -133,6 +134,22 @@ def test_a_phase_ends_where_format_2_ended_it(stored):
 
     present_rule = phase_lengths(distmaze.run_study(stored / "until/study.toml", {"legacy.until_as_noted": False}))
     assert present_rule[:2] != expected[:2] and present_rule[2:] != expected[2:]
+
+
+def test_trials_to_criterion_follow_the_rule_that_stopped_the_animals(stored):
+    if stored.name != "format2":
+        pytest.skip("only format 2 had another `until`")
+    animals = pd.DataFrame(distmaze.load_study(stored / "until").measures.animals)
+    values = animals.set_index(["measure", "animal", "phase"])["value"].sort_index()
+    # As version 0.2.0 measured them.
+    for animal, phase, needed in [("target-0", "correct", 10), ("target-1", "reward", 5), ("timeout-1", "correct", 10)]:
+        assert values["reached criterion", f"q_learning on {animal}", phase] == 1
+        assert values["trials to criterion", f"q_learning on {animal}", phase] == needed
+
+    agents = [{"method": "q_learning", "set": {"legacy.until_as_noted": True}}, {"method": "sarsa"}]
+    phase = {"name": "all", "episodes": 2, "until": {"correct": 0.8}}
+    with pytest.raises(distmaze.DistmazeError, match="the same value for every agent"):
+        distmaze.run_study({"tasks": "reversal", "agent": agents, "phase": phase}, serial=True)
 
 
 def test_agents_that_cannot_be_repeated_resume_only_with_nothing_to_run(stored):

@@ -15,7 +15,8 @@ from distmaze.studies.group_result import GroupResult
 from distmaze.studies.manifest import STEPS
 from distmaze.studies.member import Member
 from distmaze.studies.phases import Until
-from distmaze.trials.measures.names import are_numbers
+from distmaze.trials.criterion import Criterion
+from distmaze.trials.measures.names import REACHED, TO_CRITERION, are_numbers
 from distmaze.trials.measures.per_animal import UNDERSTOOD, of_each_animal
 from distmaze.trials.statistics.comparisons import seeds_in_names
 from distmaze.trials.summary import Measures
@@ -93,20 +94,26 @@ class Experiment:
         task_columns = [name for table in empty_tables for name in table.columns if name != "path"]
         columns = list(dict.fromkeys(["animal", "group", "seed", "phase", "learning", *task_columns, "path"]))
 
-        has_several_tasks = len({group.task for group in self._groups}) > 1
         for group in groups:
-            label = f"{group.label} on {group.task}" if has_several_tasks else group.label
+            label = self._label(group)
             for members in _batches(group.members):
                 tables = self._table_of_each_phase(group, label, members, tabulators)
                 table = pl.concat([*tables, *empty_tables], how="diagonal")
                 yield table.sort("seed", maintain_order=True).select(columns)
 
+    def _label(self, group: GroupResult) -> str:
+        has_several_tasks = len({other.task for other in self._groups}) > 1
+        return f"{group.label} on {group.task}" if has_several_tasks else group.label
+
+    def _phases_taken(self, group: GroupResult) -> list[tuple[dict[str, Any], Task]]:
+        phases_and_tasks = zip(self.phases, self.phase_tasks(group), strict=True)
+        return [(phase, task) for phase, task in phases_and_tasks if phase["name"] not in group.skipped]
+
     def _table_of_each_phase(
         self, group: GroupResult, label: str, members: Sequence[Member], tabulators: Mapping[int, Tabulator]
     ) -> Iterator[pl.DataFrame]:
         """The trials of some of a group's animals, in each phase that they went through."""
-        phases_and_tasks = zip(self.phases, self.phase_tasks(group), strict=True)
-        taken = [(phase, task) for phase, task in phases_and_tasks if phase["name"] not in group.skipped]
+        taken = self._phases_taken(group)
         logs = _read_logs(self._folder / STEPS, members)
         seeds = [member["seed"] for member in members]
         earlier_sessions = np.zeros(len(members), int)
@@ -138,10 +145,34 @@ class Experiment:
             raise DistmazeError(f"{self._folder}: has no trials; it needs a [[phase]], and an animal that has finished")
 
         values = pl.concat(parts)
+        as_stopped = pl.DataFrame(list(self._criteria_as_noted(criteria)))
+        if not as_stopped.is_empty():
+            values = values.update(as_stopped, on=["animal", "phase", "measure"])
         if any(group.skipped for group in self._groups):  # tables and figures take the phases in their order here
             order = {phase["name"]: number for number, phase in enumerate(self.phases)}
             values = values.sort(pl.col("phase").replace_strict(order), maintain_order=True)
         return Measures(values, seeds_in_names(values))
+
+    def _criteria_as_noted(self, criteria: Mapping[str, Criterion]) -> Iterator[dict[str, Any]]:
+        """Trials to criterion for the groups that have `legacy.until_as_noted`, by the rule that stopped them.
+
+        By the usual rule, an animal that was stopped for its success could count as never having reached criterion.
+        """
+        for group in self._groups:
+            if not (criteria and group.members and group.settings.get("legacy.until_as_noted")):
+                continue
+            readers = [(phase["name"], TrialReader(task)) for phase, task in self._phases_taken(group)]
+            for member in group.members:
+                (logs,) = _read_logs(self._folder / STEPS, [member])
+                for (phase, read_trials), log in zip(readers, logs, strict=True):
+                    if phase not in criteria:
+                        continue
+                    by_trial = criteria[phase].values_as_noted(read_trials(log))
+                    is_met = criteria[phase].is_met(by_trial[~np.isnan(by_trial)])
+                    needed = is_met.argmax() + 1 if is_met.any() else len(is_met)
+                    row = {"animal": f"{self._label(group)}-{member['seed']}", "phase": phase, "trials": len(is_met)}
+                    yield row | {"measure": TO_CRITERION, "value": float(needed)}
+                    yield row | {"measure": REACHED, "value": float(is_met.any())}
 
 
 def _batches(members: Sequence[Member]) -> Iterator[list[Member]]:

@@ -72,6 +72,7 @@ def make_groups(design: Design, say: Callable[[str], None]) -> list[Group]:
                 say(warning)
         kinds_met.add(group.kind)
         groups.append(group)
+    _check_one_stopping_rule(design, groups)
 
     for remarks in (_remarks_on_seeds(groups), _remarks_on_only(design), _remarks_on_search(design, groups)):
         for remark in remarks:
@@ -233,6 +234,16 @@ def _warning_about_kind(group: Group) -> str | None:
         first = group.phases[0]
         return group.kind.warning(first.task, first.settings, None)
     return group.kind.warning(group.task, group.settings, group.prediction)
+
+
+def _check_one_stopping_rule(design: Design, groups: Sequence[Group]) -> None:
+    """Groups whose phases end by different rules cannot be compared."""
+    rules = {group.settings.legacy.until_as_noted for group in groups}
+    if len(rules) > 1 and any(phase.until for phase in design.file.phase):
+        raise DistmazeError(
+            f"{design.source}: `until` would end some agents' phases by the rule of an earlier release, and others' "
+            "by the present rule; set legacy.until_as_noted to the same value for every agent"
+        )
 
 
 def _remarks_on_seeds(groups: Sequence[Group]) -> Iterator[str]:
