@@ -96,6 +96,12 @@ def portable[Function: Callable[..., Any]](function: Function) -> Function:
     return cast(Function, register_jitable(forceinline=True, **(_OPTIONS | AS_A_PIECE))(function))
 
 
+@portable
+def non_negative(index: int) -> int:
+    """An index, marked as not counting from the end. That spares compiled code a check each time that it is used."""
+    return int(np.uint32(index))
+
+
 def bind(function: Callable[..., Any], *fixed: Any) -> Callable[..., Any]:
     """Fix a kernel's first arguments. The others must keep the types that they have in the first call.
 

@@ -66,11 +66,36 @@ def test_a_fit_keeps_what_start_did_to_a_parameter():
 def test_a_parameter_that_the_rule_changes_is_kept(in_plain_python):
     learner = Learner("block_reversal", Annealing).learn(50)
     learner.vary(beta=[1, 3]).learn(50)
-    for agent in (learner, learner.placed_in("block_reversal"), load_agent(learner.save("a.npz"), Annealing)):
+    for agent in (learner, load_agent(learner.save("a.npz"), Annealing)):
         assert (agent.rule.rate, agent.rule.beta) == pytest.approx((0.3 * 0.99**100, 3))
-    assert learner.placed_in("block_reversal", learner.settings.changed({"tabular.rate": 0.8})).rule.rate == 0.8
+    placed = learner.placed_in("block_reversal")
+    assert (placed.rule.rate, placed.rule.beta) == (0.3, 3)
+
+    by_session = Learner("two_step", Annealing)
+    steps = by_session.simulate(params={"common": [0.8, 0.2], "trials": 5})
+    assert by_session.rule.rate == pytest.approx(0.3 * 0.99 ** steps["ends_trial"].sum())
     with pytest.raises(DistmazeError, match=r"`end_trial` sets self\.rate itself"):
         learner.vary(rate=0.5)
+
+
+def test_start_caps_a_parameter_again_in_each_phase(in_plain_python):
+    class Limited(Annealing):
+        cap = Parameter(1, 0, 1)
+
+        def start(self):
+            super().start()
+            self.beta = min(self.beta, 9 * self.cap)
+
+    class Child(Limited):
+        def start(self):
+            super().start()
+
+    learner = Learner("block_reversal", Child).learn(5)
+    capped = learner.placed_in("block_reversal", learner.settings.changed({"tabular.cap": 0.1}))
+    assert capped.rule.beta == pytest.approx(0.9)
+    assert capped.placed_in("block_reversal", learner.settings).rule.beta == 2
+    with pytest.raises(DistmazeError, match=r"`start` sets self\.beta itself"):
+        learner.vary(beta=5)
 
 
 def test_the_logged_chance_is_the_one_acted_on_among_the_rule_s_own_offers(in_plain_python):

@@ -14,6 +14,7 @@ from distmaze.errors import DistmazeError, at, whole_number
 from distmaze.settings import Settings
 from distmaze.world.exact.performance import Performance
 from distmaze.world.loading import AnyTask
+from distmaze.world.task import Task
 
 Table = dict[str, np.ndarray]
 
@@ -69,7 +70,7 @@ class Agent(ABC):
         tasks = [variants.with_params(block.params) for block in blocks]  # a bad value is refused before any learning
         tables = []
         for block, task in zip(blocks, tasks, strict=True):
-            visitor = self.placed_in(task)
+            visitor = self._visitor_in(task)
             table = visitor.simulate(step_limit, episodes=block.episodes)
             self._take_over_from(visitor)
             length = len(table["step"])
@@ -104,7 +105,7 @@ class Agent(ABC):
         tasks = [variants.with_params(block.params) for block in blocks]
         results = []
         for block, task in zip(blocks, tasks, strict=True):
-            visitor = self.placed_in(task)
+            visitor = self._visitor_in(task)
             with at(f"counting from row {block.first_row}"):
                 results.append(visitor.replay_with_signals(block.steps))
             self._take_over_from(visitor)
@@ -173,6 +174,10 @@ class Agent(ABC):
     @abstractmethod
     def _replay(self, table: Mapping[str, Any]) -> Table:
         """`replay` in the agent's own task. Gives the columns `chance`, `value` and `td_error`."""
+
+    def _visitor_in(self, task: Task) -> Self:
+        """A copy that goes on in the agent's task with other values of the task's parameters."""
+        return self.placed_in(task)
 
     @abstractmethod
     def _take_over_from(self, visitor: Self) -> None:

@@ -31,6 +31,7 @@ from distmaze.agents.tabular import (
     is_unbounded,
     step_decay_switched_off,
 )
+from distmaze.jit import non_negative
 from distmaze.world.sampling import random_bits
 from distmaze.world.task import Task
 
@@ -188,7 +189,7 @@ class ControlRule(Rule):
             scale = 1.0 if is_greedy else self.beta
             for place in range(offers.count[seen]):
                 action = offers.listed[seen, place]
-                habit = self.perseveration * self.kernel[self.observation, action] + self.bias[action]
+                habit = self.perseveration * self.kernel[non_negative(self.observation), action] + self.bias[action]
                 row[action] = scale * self.worth(seen, action) + habit + self.extra_preference(action)
             choose_by_preference(row, offers, seen, is_greedy, self.exploring)
         else:
@@ -210,7 +211,7 @@ class ControlRule(Rule):
 
     def state_at(self, observation: int) -> int:
         """The row of `self.q` that stands for the present moment."""
-        return self.choices.state if self.history >= 0 else observation
+        return non_negative(self.choices.state) if self.history >= 0 else observation
 
     def enter(self, observation: int) -> int:
         """Bring the state that stands for an observation up to date, and return it."""
@@ -241,9 +242,7 @@ class ControlRule(Rule):
 
     def chance_of_drawn(self, observation: int, action: int) -> float:
         """An epsilon-greedy draw works out no probabilities, so that is done here."""
-        if not self.has_options:
-            self.chances(observation)
-        return self.chance_buffer[action]
+        return self.acting_chances(observation)[action]
 
     def take_in_step(
         self, observation: int, action: int, reward: float, following: int, ended: bool, ends_trial: bool
@@ -335,9 +334,8 @@ class ControlRule(Rule):
         values = dict(zip(family.parameters_in(self.action_names), rows.T, strict=True))
         off = _OPTIONS_OFF | dict.fromkeys(bias_names(self.action_names), BIAS.default)
         is_set = any((values[name] != value).any() for name, value in off.items())
-        has_own_preferences = (
-            family.worth is not ControlRule.worth or family.extra_preference is not ControlRule.extra_preference
-        )
+        of_choice = ("worth", "extra_preference", "chances")
+        has_own_preferences = any(getattr(family, name) is not getattr(ControlRule, name) for name in of_choice)
         self.has_options = bool(is_set or has_own_preferences)
         self.has_kernel = bool(values["perseveration"].any())
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from copy import deepcopy
+from copy import copy, deepcopy
 from itertools import pairwise
 from numbers import Real
 from pathlib import Path
@@ -53,7 +53,7 @@ class Learner(Agent):
 
     Attributes:
         rule: The rule, with all that it has learned.
-        parameters: The present value of each of the rule's parameters.
+        parameters: The value that each of the rule's parameters was last given.
     """
 
     task: Task
@@ -107,7 +107,9 @@ class Learner(Agent):
 
     def _new_rule(self, family: type[Rule]) -> Rule:
         about_task = lifecycle.given_to(self.placement.view) | self.switches
-        return lifecycle.start_rule(family, about_task, self.parameters, self.streams)
+        rule = lifecycle.start_rule(family, about_task, self.parameters, self.streams)
+        self._as_started = {name: copy(getattr(rule, name)) for name in family.parameters()}
+        return rule
 
     def _follow(self, policy: np.ndarray | None, behaviour: np.ndarray | None) -> None:
         if policy is None and behaviour is None:
@@ -163,8 +165,12 @@ class Learner(Agent):
         new.move_to(task, settings)
         return new
 
-    def move_to(self, task: str | Path | AnyTask, settings: Settings | None = None) -> None:
-        """Like `placed_in`, but moves this learner and makes no copy."""
+    def move_to(self, task: str | Path | AnyTask, settings: Settings | None = None, *, goes_on: bool = False) -> None:
+        """Like `placed_in`, but moves this learner and makes no copy.
+
+        A parameter that the rule has itself changed, as in annealing, starts again, unless the learner `goes_on`
+        with what is really the same task.
+        """
         if self.rule.predicts:
             raise DistmazeError(f"{self.name} predicts one policy in one task; make a new Learner for another")
         if not isinstance(settings, Settings | None):
@@ -173,11 +179,13 @@ class Learner(Agent):
         task = finite(as_task(task, reveal_memory=reveals_memory))
         placement = Placement(task, self.placement.known)
         earlier = self.rule
-        changed = []
+        started_again = []
+        for name, first_value in self._as_started.items():
+            if not goes_on or np.array_equal(getattr(earlier, name), first_value):
+                started_again.append(name)
         if settings:
             parameters = parameters_in_task(type(earlier), settings.tabular, placement.view.action_names)
-            changed = [name for name, value in parameters.items() if value != self.parameters[name]]
-            if isinstance(earlier, ControlRule) and "history" in changed:
+            if isinstance(earlier, ControlRule) and parameters["history"] != earlier.history:
                 raise DistmazeError("tabular.history sets the rows of an agent's tables, so it cannot change later")
             self.parameters = parameters
             self.settings = settings
@@ -185,11 +193,17 @@ class Learner(Agent):
         self.task = task
         self.placement = placement
         self.rule = self._new_rule(type(earlier))
-        lifecycle.carry_over(earlier, self.rule, left_out=changed)
+        lifecycle.carry_over(earlier, self.rule, left_out=started_again)
         self._enter_task()
 
+    def _visitor_in(self, task: Task) -> Self:
+        visitor = self._copy()
+        visitor.move_to(task, goes_on=True)
+        return visitor
+
     def _take_over_from(self, visitor: Self) -> None:
-        vars(self).update(vars(visitor.placed_in(self.task)))
+        visitor.move_to(self.task, goes_on=True)
+        vars(self).update(vars(visitor))
 
     def vary(self, **values: ArrayLike) -> Self:
         """Change some of the rule's parameters from the next trial on. What it has learned is kept.
@@ -380,6 +394,7 @@ class Learner(Agent):
         """Copies of all that its experience has changed, for `load_state`."""
         arrays = lifecycle.state_as_arrays(self.rule, "rule") | self.placement.known.as_arrays()
         return arrays | {
+            "rule.offered": np.array(self.rule.offered),  # a user's rule may narrow its own offers
             "totals": self.totals.copy(),
             "streams": np.array(self.streams),
             "parameters": np.array(list(self.parameters.values())),

@@ -177,7 +177,7 @@ def _stand_in(model: ChoiceModel) -> ChoiceModel:
     """
     stand_in = copy(model)
     for name, value in vars(model).items():
-        if type(value) in (dict, list):
+        if isinstance(value, dict | list | set):
             setattr(stand_in, name, copy(value))
     return stand_in
 

@@ -58,8 +58,8 @@ def _methods_that_use(family: type[Rule], attribute: str) -> tuple[set[str], set
     """The names of a rule's methods that read an attribute, and of those that assign to it."""
     readers = set()
     writers = set()
-    for name in dir(family):
-        method = getattr(family, name)
+    inherited_and_own = [item for ancestor in family.__mro__ for item in vars(ancestor).items()]
+    for name, method in inherited_and_own:
         if isinstance(method, FunctionType):
             operations = {step.opname for step in dis.get_instructions(method) if step.argval == attribute}
             if "LOAD_ATTR" in operations:
