@@ -9,6 +9,7 @@ from test_agents import task_of
 from test_likelihood import likelihood_of
 
 from distmaze import DistmazeError, Learner, Parameter, Rule, load_agent, softmax
+from distmaze.agents.control import ControlRule
 from distmaze.agents.running.runner import Check
 
 CAPPED = """import numpy as np
@@ -117,6 +118,11 @@ def test_a_name_that_every_rule_has_is_refused():
         type("Clashing", (Rule,), {"uses": Parameter(1)})
     with pytest.raises(DistmazeError, match="every rule has a `after_steps`"):
         Learner("two_step", type("Clashing", (Annealing,), {"start": lambda self: setattr(self, "after_steps", 3)}))
+
+
+def test_a_control_rule_cannot_replace_the_policy():
+    with pytest.raises(DistmazeError, match="cannot redefine `chances`"):
+        type("Own", (ControlRule,), {"chances": Annealing.chances})
 
 
 def test_common_words_are_free_for_a_user_s_rule(in_plain_python):

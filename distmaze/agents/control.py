@@ -31,6 +31,7 @@ from distmaze.agents.tabular import (
     is_unbounded,
     step_decay_switched_off,
 )
+from distmaze.errors import DistmazeError
 from distmaze.jit import non_negative
 from distmaze.world.sampling import random_bits
 from distmaze.world.task import Task
@@ -68,6 +69,15 @@ class ControlRule(Rule):
     defaults: ClassVar[Defaults] = ConstantParameters()
     compiled_in = (*Rule.compiled_in, "has_options")
     reads_only_entered_states: ClassVar[bool] = False  # `learn` reads no values but those of `seen` and `following`
+
+    def __init_subclass__(cls) -> None:
+        """Refuse another `chances`, which the faster ways of choosing would pass by."""
+        super().__init_subclass__()
+        if "chances" in vars(cls):
+            raise DistmazeError(
+                f"{cls.__name__}: a ControlRule cannot redefine `chances`; redefine `worth` or `extra_preference`, "
+                "or subclass Rule"
+            )
 
     def start(self) -> None:
         """Make the table `self.q`, and what the options keep. A subclass calls this first in its own `start`."""
@@ -242,7 +252,9 @@ class ControlRule(Rule):
 
     def chance_of_drawn(self, observation: int, action: int) -> float:
         """An epsilon-greedy draw works out no probabilities, so that is done here."""
-        return self.acting_chances(observation)[action]
+        if not self.has_options:
+            self.chances(observation)
+        return self.chance_buffer[action]
 
     def take_in_step(
         self, observation: int, action: int, reward: float, following: int, ended: bool, ends_trial: bool
@@ -334,7 +346,7 @@ class ControlRule(Rule):
         values = dict(zip(family.parameters_in(self.action_names), rows.T, strict=True))
         off = _OPTIONS_OFF | dict.fromkeys(bias_names(self.action_names), BIAS.default)
         is_set = any((values[name] != value).any() for name, value in off.items())
-        of_choice = ("worth", "extra_preference", "chances")
+        of_choice = ("worth", "extra_preference")
         has_own_preferences = any(getattr(family, name) is not getattr(ControlRule, name) for name in of_choice)
         self.has_options = bool(is_set or has_own_preferences)
         self.has_kernel = bool(values["perseveration"].any())
