@@ -228,7 +228,7 @@ def test_a_schedule_keeps_the_tasks_other_options(track):
         (lambda agent: agent.simulate(params={"god": ["L"]}), "did you mean 'good'"),
         (lambda agent: agent.simulate(params={"pay": [1, np.nan]}), "finite number"),
         (lambda agent: agent.simulate(episodes=1, params=[1]), "params is a dict"),
-        (lambda agent: agent.replay({"action": []}), "has the columns"),
+        (lambda agent: agent.replay({"action": []}), "needs the columns"),
         (lambda agent: agent.replay(agent.roll_out(9) | {"params.pay": [1]}), "differ in length"),
         (lambda agent: agent.save(None), "path of a file"),
     ],
