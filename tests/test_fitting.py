@@ -204,6 +204,14 @@ def test_recovery_reproduces_wilson_and_collins_and_intervals_cover():
     assert 0.92 < found.recovery["coverage"].mean() < 0.98 and "Model recovery" in distmaze.plot(found)
 
 
+def test_recovery_needs_no_log():
+    models = [{"method": "win_stay_lose_shift", "ranges": {"epsilon": [0.05, 0.3]}}, {"method": "bias"}]
+    found = distmaze.fit(
+        config={"task": "block_reversal", "model": models, "recover": True, "recoveries": 3}, serial=True
+    )
+    assert found.confusion["share"].reshape(2, 2)[0].tolist() == [1, 0]
+
+
 def test_protected_exceedance():
     assert protected_exceedance(np.zeros((10, 4))) == pytest.approx(0.25)
     # With certain evidence the posterior is a beta, and the two hypotheses' likelihoods are plain products.

@@ -56,7 +56,7 @@ def as_animal(blocks: Sequence[SimulatedBlock], tasks: Sequence[Task], like: Ani
     trial = np.repeat(np.arange(len(table)), table["steps"].to_numpy())
     starts_session = differs_from_previous(table["session"].to_numpy()[trial])
     if like is None:
-        return Animal(subject, table, trial, starts_session)
+        return Animal(subject, validated(table), trial, starts_session)
 
     real = like.subject
     starts_real_episode = np.roll(real.steps.last, 1)
